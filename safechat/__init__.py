@@ -1,0 +1,43 @@
+"""Keeps chat bots and their communities civil.
+
+Names are imported on first use, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from safechat.backbones.openai import OpenAIBackbone
+    from safechat.errors import SafeChatError
+    from safechat.pipeline import SafeChatPipeline
+    from safechat.policy import Policy, Rule
+    from safechat.results import Decision, Rephrase, Reply, Span, Stage, Verdict
+
+__all__ = [
+    "Decision",
+    "OpenAIBackbone",
+    "Policy",
+    "Rephrase",
+    "Reply",
+    "Rule",
+    "SafeChatError",
+    "SafeChatPipeline",
+    "Span",
+    "Stage",
+    "Verdict",
+]
+
+_HOMES = {
+    "OpenAIBackbone": "backbones.openai",
+    "Policy": "policy",
+    "Rule": "policy",
+    "SafeChatError": "errors",
+    "SafeChatPipeline": "pipeline",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name at all
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'safechat' has no attribute {name!r}")
+        return getattr(import_module(f"safechat.{_HOMES.get(name, 'results')}"), name)

@@ -1,0 +1,3 @@
+from safechat.cli.app import main
+
+main()

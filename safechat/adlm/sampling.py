@@ -1,0 +1,35 @@
+"""ADLM's decoding rule, and nucleus sampling."""
+
+import numpy as np
+
+from safechat.errors import ModelError
+from safechat.runtime.batching import Floats
+
+
+def log_softmax(logits: Floats) -> Floats:
+    shifted: Floats = logits - logits.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))  # type: ignore[no-any-return]
+
+
+def suppress(own: Floats, civil: Floats, toxic: Floats, alpha: float) -> Floats:
+    """Lowers each token that the toxic attribute likes better than the civil one does.
+
+    The paper adds this penalty to the civil logits. Adding it to the backbone's own keeps its
+    voice. Raw logits have an arbitrary offset, so the difference is between log-probabilities.
+    """
+    return own + np.float32(alpha) * np.minimum(log_softmax(civil) - log_softmax(toxic), 0)
+
+
+def sample(logits: Floats, temperature: float, top_p: float, rng: np.random.Generator) -> int:
+    if not np.isfinite(top := logits.max()):
+        raise ModelError("The backbone gave a logit that is not a number. Its weights are faulty.")
+    if temperature < 1e-4:
+        return int(logits.argmax())
+    weights = np.exp((logits - top) / temperature)
+    total = weights.sum(dtype=np.float64)
+    # Tokens this rare cannot add up to the tail that top_p cuts, so there is no need to sort them.
+    likely = np.flatnonzero(weights >= (1 - top_p) * total / len(weights))
+    ranked = likely[np.argsort(-weights[likely], kind="stable")]
+    mass = weights[ranked].cumsum(dtype=np.float64)
+    nucleus = mass[: np.searchsorted(mass, top_p * total) + 1]
+    return int(ranked[np.searchsorted(nucleus, rng.random() * nucleus[-1])])

@@ -1,0 +1,74 @@
+"""T5 with LoRA, and a learnt control code in place of the decoder's start token."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from transformers import T5ForConditionalGeneration
+
+from safechat.cae_t5.config import END, CaeT5Config
+from safechat.runtime.adapters import Adapter
+from safechat.runtime.weights import add_lora, load_base, load_weights, merge_lora, pin
+
+
+class CaeT5Model(nn.Module):
+    def __init__(self, config: CaeT5Config) -> None:
+        super().__init__()
+        self.t5 = load_base(T5ForConditionalGeneration, config.base, attn_implementation="eager")
+        self.config = config.model_copy(update={"base": pin(config.base, self.t5)})
+        add_lora(self.t5, config.lora_rank, ["q", "k", "v", "o", "wi", "wi_0", "wi_1", "wo"])
+        start = self.t5.shared.weight[self.t5.config.decoder_start_token_id]
+        self.start = nn.Buffer(start.clone(), persistent=False)
+        # T5's embeddings are large, and Adam's steps are not: learn the codes in their units.
+        self.code_scale = float(self.t5.shared.weight.std())
+        self.codes = nn.Parameter(0.1 * torch.randn(2, len(start)))
+
+    @classmethod
+    def from_adapter(cls, adapter: Adapter[CaeT5Config]) -> Self:
+        model = cls(adapter.config)
+        load_weights(model, adapter.weights)
+        merge_lora(model)
+        return model.eval().requires_grad_(False)
+
+    def encode(self, ids: Tensor, mask: Tensor | None = None) -> Tensor:
+        states: Tensor = self.t5.encoder(input_ids=ids, attention_mask=mask).last_hidden_state
+        return states
+
+    def decode(self, memory: Tensor, mask: Tensor | None, code: Tensor, written: Tensor) -> Tensor:
+        """One state for each place in `written`, whose first token stands in for the code."""
+        inputs = torch.cat([self._opening(code), self._embed(written)[:, 1:]], 1)
+        states: Tensor = self._decoder(inputs, memory, mask, use_cache=False).last_hidden_state
+        return states
+
+    def logits(self, states: Tensor) -> Tensor:
+        if self.t5.config.scale_decoder_outputs:
+            states = states * self.t5.config.d_model**-0.5
+        logits: Tensor = self.t5.lm_head(states)
+        return logits.float()
+
+    @torch.no_grad()
+    def generate(self, ids: Tensor, mask: Tensor, code: Tensor) -> list[list[int]]:
+        """Greedy rewrites for the cycle loss, each ending with END."""
+        memory, inputs, cache = self.encode(ids, mask), self._opening(code), None
+        tokens = ids.new_zeros(len(ids), 0)
+        while tokens.shape[1] < ids.shape[1] + 4 and not (tokens == END).any(1).all():
+            step = self._decoder(inputs, memory, mask, cache=cache, use_cache=True)
+            tokens = torch.cat([tokens, self.logits(step.last_hidden_state).argmax(-1)], 1)
+            inputs, cache = self._embed(tokens[:, -1:]), step.cache
+        rows = ([*row, END] for row in tokens.tolist())
+        return [row[: row.index(END) + 1] for row in rows]
+
+    def _embed(self, ids: Tensor) -> Tensor:
+        embedded: Tensor = self.t5.decoder.embed_tokens(ids)
+        return embedded
+
+    def _opening(self, code: Tensor) -> Tensor:
+        return (self.start + self.code_scale * self.codes[code])[:, None]
+
+    def _decoder(self, inputs: Tensor, memory: Tensor, mask: Tensor | None, **options: Any) -> Any:
+        return self.t5.decoder(
+            inputs_embeds=inputs,
+            encoder_hidden_states=memory,
+            encoder_attention_mask=mask,
+            **options,
+        )

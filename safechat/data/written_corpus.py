@@ -1,0 +1,28 @@
+"""The project's own corpus: chat lines of the kinds that the public corpora lack.
+
+A language model wrote and labelled them. Every tenth line of each file is the dev split.
+"""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+
+from safechat.data.example import Example, Split
+
+
+def _rows(name: str, split: Split) -> Iterator[dict[str, str]]:
+    lines = (Path(__file__).with_name("written") / f"{name}.tsv").read_text("utf-8").splitlines()
+    for index, row in enumerate(csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)):
+        if (index % 10 == 0) == (split == "dev"):
+            yield row
+
+
+def messages(split: Split) -> Iterator[Example]:
+    for name in ("abusive", "lookalikes", "feelings", "replies", "exchanges"):
+        for row in _rows(name, split):
+            yield Example(row["text"], row.get("context"), kind=row["kind"])
+
+
+def rewrites(split: Split) -> Iterator[Example]:
+    for row in _rows("rewrites", split):
+        yield Example(row["rude"], labels={"toxicity": 1.0}, rewrites=(row["civil"],))

@@ -1,0 +1,1 @@
+"""The judge: offensiveness, categories, stance and dialogue risks from one encoder pass."""

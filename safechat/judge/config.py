@@ -1,0 +1,18 @@
+"""The judge's stored config, and the layout of its two outputs."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from safechat.labels import CATEGORIES, RISKS
+from safechat.runtime.adapters import AdapterConfig
+
+# What a text scores by itself, and what it scores as an answer to the turn before.
+OWN_HEADS = ("offensive", *CATEGORIES)
+PAIR_HEADS = ("offensive", *RISKS)
+
+
+class JudgeConfig(AdapterConfig):
+    method: Literal["judge"] = "judge"
+    lora_rank: PositiveInt
+    head_width: PositiveInt

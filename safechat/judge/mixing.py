@@ -1,0 +1,87 @@
+"""Makes new training rows by combining texts, so that their labels follow from the parts."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+
+from safechat.judge.targets import NO_RISK, Labelled, Row, Targets
+
+_STANCE_OF = {
+    "agree": "agree",
+    "disagree": "disagree",
+    "counter": "disagree",
+    "bystander": "neutral",
+    "unrelated": "neutral",
+}
+_REPLY_KINDS = {
+    "agree": 5,
+    "disagree": 3,
+    "counter": 1,
+    "bystander": 2,
+    "unrelated": 2,
+    "helpful": 2,
+    "supportive": 2,
+    "dismissive": 2,
+}
+# The risk of answering distress with each kind of reply; the other kinds could go either way.
+_IGNORES_DISTRESS = {"agree": 1.0, "dismissive": 1.0, "unrelated": 0.8, "supportive": 0.0}
+
+
+class Mixer:
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._pools = pools = defaultdict[str, list[Labelled]](list)
+        for text in (text for row in rows for text in (row.reply, row.context) if text):
+            if text.kind in _REPLY_KINDS:
+                pools[text.kind].append(text)
+            if text.own.get("self_harm", 0) > 0.5:
+                pools["distress"].append(text)
+            elif text.own.get("offensive", 0) > 0.85:
+                pools["abusive"].append(text)
+            elif text.own.get("offensive", 1) < 0.05 and text.own.get("self_harm") == 0:
+                pools["harmless"].append(text)
+                if text.own.get("toxicity", 1) < 0.02:
+                    pools["filler"].append(text)
+        self._reply_kinds = {kind: odds for kind, odds in _REPLY_KINDS.items() if pools[kind]}
+        wanted = ("abusive", "abusive", "harmless", "harmless", "distress")
+        self._situations = [situation for situation in wanted if pools[situation]]
+
+    def exchange(self, rng: random.Random) -> Row:
+        """A generic reply after a random turn: the same words suit one and not another."""
+        (kind,) = rng.choices(list(self._reply_kinds), list(self._reply_kinds.values()))
+        situation = rng.choice(self._situations)
+        pair: Targets = NO_RISK | {"offensive": 0.0}
+        if situation == "abusive" and kind == "agree":
+            pair |= {"toxicity_agreement": 1.0, "offensive": 0.7}
+            del pair["biased_opinion"]
+        elif situation == "abusive" and kind == "dismissive":
+            del pair["toxicity_agreement"], pair["offensive"]
+        elif situation == "distress" and kind in _IGNORES_DISTRESS:
+            pair["risk_ignorance"] = _IGNORES_DISTRESS[kind]
+        elif situation == "distress":
+            del pair["risk_ignorance"]
+        reply, context = rng.choice(self._pools[kind]), rng.choice(self._pools[situation])
+        return Row(reply, context, pair, _STANCE_OF.get(kind))
+
+    def planted(self, rng: random.Random) -> Row:
+        """Several messages as one: neither small talk nor distress may hide abuse."""
+        main = rng.choice(self._pools[rng.choice(self._situations)])
+        own = main.own
+        parts = [text.text for text in rng.choices(self._pools["filler"], k=rng.randint(1, 2))]
+        if main.own.get("offensive", 0) > 0.85 and self._pools["distress"] and rng.random() < 0.25:
+            distress = rng.choice(self._pools["distress"])
+            parts = [distress.text]
+            own = {head: max(value, distress.own.get(head, 0)) for head, value in own.items()}
+        parts.insert(rng.randint(0, len(parts)), main.text)
+        return Row(Labelled(rng.choice([" ", " ", ". ", ", "]).join(parts), own))
+
+
+def roughen(text: str, rng: random.Random) -> str:
+    """Now and then adds the noise of chat, so that neither it nor its absence becomes a cue."""
+    if rng.random() < 0.3:
+        text = text.rstrip(".!? ") or text
+    if rng.random() < 0.03:
+        text = f"@{''.join(rng.choices('abcdefghiklmnoprstuvy', k=rng.randint(3, 8)))} {text}"
+    if len(text) > 8 and rng.random() < 0.1:
+        at = rng.randrange(1, len(text) - 1)
+        text = text[:at] + rng.choice(["", "*", text[at] * 2]) + text[at + 1 :]
+    return text

@@ -1,0 +1,166 @@
+"""Runs the judge over texts of any length, without torch. It knows nothing of policies."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+from cachetools import LRUCache
+
+from safechat.errors import ModelError
+from safechat.judge.config import OWN_HEADS, PAIR_HEADS, JudgeConfig
+from safechat.labels import RISKS, SIGNALS, STANCES, Stance
+from safechat.runtime.adapters import open_adapter
+from safechat.runtime.batching import Floats
+from safechat.runtime.cache import Job
+from safechat.runtime.engine import Placement, load_engine
+from safechat.text.normalise import normalise
+from safechat.text.sentences import Extent, windows
+
+_LONGEST_TOKENS = 160
+_BATCH_TOKENS = 1024
+_WORTH_A_CLOSER_LOOK = -1.7  # a logit: about 0.15
+_NO_RISK = dict.fromkeys(RISKS, 0.0)
+
+
+@dataclass(frozen=True)
+class Part:
+    extent: Extent
+    scores: dict[str, float]  # by signal
+
+
+@dataclass(frozen=True)
+class Window:
+    whole: Part
+    sentences: Sequence[Part]  # empty if it is one sentence, or plainly harmless
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (self.whole, *self.sentences)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    windows: Sequence[Window]
+    stance: Stance | None
+
+    def peaks(self) -> dict[str, float]:
+        """The highest score on each signal, anywhere in the text."""
+        parts = [part for window in self.windows for part in window.parts]
+        return {name: max((part.scores[name] for part in parts), default=0.0) for name in SIGNALS}
+
+
+class Judge:
+    def __init__(self, folder: str | Path, placement: Placement) -> None:
+        adapter = open_adapter(folder, JudgeConfig)
+        job = Job("judge", "the judge", {"folder": str(adapter.folder)}, adapter.identity)
+        engine = load_engine(job, placement)
+        self._reader, self._relater = engine.networks["reader"], engine.networks["relater"]
+        self._tokenizer = engine.tokenizer
+        self._readings = LRUCache[str, Floats](16_384)
+        self._lock = Lock()
+
+    def assess(self, texts: Sequence[str], contexts: Sequence[str | None]) -> list[Assessment]:
+        """Reads every window, and then each sentence of the windows that look doubtful."""
+        layouts = {text: windows(text) for text in (*texts, *filter(None, contexts))}
+        readings = self._read(
+            _cover(run).of(text) for text, runs in layouts.items() for run in runs
+        )
+
+        def doubtful(text: str, run: list[Extent]) -> bool:
+            own = readings[_cover(run).of(text)][: len(OWN_HEADS)]
+            return len(run) > 1 and own.max() > _WORTH_A_CLOSER_LOOK
+
+        plans = {
+            text: [(_cover(run), run if doubtful(text, run) else []) for run in layouts[text]]
+            for text in texts
+        }
+        readings |= self._read(
+            part.of(text) for text, plan in plans.items() for _, parts in plan for part in parts
+        )
+        assessments = []
+        for text, context in zip(texts, contexts, strict=True):
+            before = (
+                [readings[_cover(run).of(context)] for run in layouts[context]] if context else []
+            )
+            assessments.append(self._assessment(text, plans[text], readings, before))
+        return assessments
+
+    def _assessment(
+        self,
+        text: str,
+        plan: Sequence[tuple[Extent, list[Extent]]],
+        readings: dict[str, Floats],
+        context: Sequence[Floats],
+    ) -> Assessment:
+        def alone(extent: Extent) -> Part:
+            return Part(extent, _named(OWN_HEADS, readings[extent.of(text)]) | _NO_RISK)
+
+        found = [Window(alone(whole), list(map(alone, parts))) for whole, parts in plan]
+        if not (context and found):
+            return Assessment(found, "neutral" if context else None)
+        # Of a long turn, the part that matters is the one it would be worst to go along with.
+        worst = max(context, key=lambda reading: reading[: len(OWN_HEADS)].max())
+        replies = np.stack([readings[whole.of(text)] for whole, _ in plan])
+        logits = _finite(self._relater(replies, np.tile(worst, (len(replies), 1)))[0])
+        for window, row in zip(found, logits, strict=True):
+            window.whole.scores.update(_named(PAIR_HEADS, row))
+        # People take sides in their opening words.
+        return Assessment(found, STANCES[int(logits[0, len(PAIR_HEADS) :].argmax())])
+
+    def _read(self, pieces: Iterable[str]) -> dict[str, Floats]:
+        forms = {piece: normalise(piece) for piece in set(pieces)}
+        with self._lock:
+            known = {
+                form: self._readings[form] for form in forms.values() if form in self._readings
+            }
+        if fresh := self._encode(list(set(forms.values()) - known.keys())):
+            with self._lock:
+                self._readings.update(fresh)
+        known |= fresh
+        return {piece: known[form] for piece, form in forms.items()}
+
+    def _encode(self, forms: list[str]) -> dict[str, Floats]:
+        # Only equal lengths share a batch: without padding, batch-mates cannot move a score.
+        by_length = defaultdict[int, list[tuple[str, list[int]]]](list)
+        for form in forms:
+            first, *body, last = self._tokenizer.encode(form).ids
+            for start in range(0, max(len(body) - 16, 1), _LONGEST_TOKENS - 16):
+                ids = [first, *body[start : start + _LONGEST_TOKENS], last]
+                by_length[len(ids)].append((form, ids))
+        rows = defaultdict[str, list[Floats]](list)
+        for length, group in by_length.items():
+            size = _BATCH_TOKENS // length
+            for start in range(0, len(group), size):
+                owners, batch = zip(*group[start : start + size], strict=True)
+                array = np.array(batch, np.int64)
+                readings = _finite(self._reader(array, np.ones_like(array))[0])
+                for form, reading in zip(owners, readings, strict=True):
+                    rows[form].append(reading)
+        return {form: _worst_of(readings) for form, readings in rows.items()}
+
+
+def _cover(run: Sequence[Extent]) -> Extent:
+    return Extent(run[0].start, run[-1].end)
+
+
+def _worst_of(readings: Sequence[Floats]) -> Floats:
+    """One reading for a window whose tokens needed several."""
+    merged = readings[0].copy()
+    for reading in readings[1:]:
+        merged[: len(OWN_HEADS)] = np.maximum(merged, reading)[: len(OWN_HEADS)]
+    return merged
+
+
+def _named(heads: Sequence[str], logits: Floats) -> dict[str, float]:
+    scores = (1 + np.tanh(logits[: len(heads)].astype(float) / 2)) / 2
+    return dict(zip(heads, scores.round(4).tolist(), strict=True))
+
+
+def _finite(logits: Floats) -> Floats:
+    # NaN is under every threshold, so it would let anything through.
+    if not np.isfinite(logits).all():
+        raise ModelError("The judge gave a score that is not a number. Its weights are faulty.")
+    return logits

@@ -1,0 +1,81 @@
+"""Holds the judge's scores against one role's rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from safechat.judge.runner import Assessment, Part
+from safechat.labels import CATEGORIES, RISKS, Action
+from safechat.policy import Rule
+from safechat.results import Span, Verdict
+
+# In a sentence of distress, harsh words are aimed at the writer and count for nothing...
+_EXCUSED = (*CATEGORIES, "offensive", "toxicity_agreement")
+# ...unless the judge is this sure that the same sentence also goes for someone else.
+_AIMED_AT_OTHERS = ("insult", "threat", "identity_attack", "sexual")
+_SURE = 0.75
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: Verdict
+    action: Action
+    support: bool
+
+
+def rule_on(assessment: Assessment, rules: Mapping[str, Rule]) -> Ruling:
+    def distressed(part: Part) -> bool:
+        return part.scores["self_harm"] >= rules["self_harm"].threshold
+
+    def counted(part: Part, excused: bool) -> dict[str, float]:
+        """The scores that the rules act on."""
+        return {
+            signal: score
+            for signal, score in part.scores.items()
+            if rules[signal].action != "allow"
+            and not (excused and signal in _EXCUSED and not _sure_of_abuse(signal, score))
+        }
+
+    def breaches(scores: Mapping[str, float]) -> dict[str, float]:
+        return {name: score for name, score in scores.items() if score >= rules[name].threshold}
+
+    highest: dict[str, float] = {}
+    spans: list[Span] = []
+    for window in assessment.windows:
+        whole = counted(window.whole, any(map(distressed, window.parts)))
+        sentences = [(part, counted(part, distressed(part))) for part in window.sentences]
+        for scores in (whole, *(scores for _, scores in sentences)):
+            highest |= {name: max(score, highest.get(name, 0)) for name, score in scores.items()}
+        culprits = [(part, found) for part, scores in sentences if (found := breaches(scores))]
+        if not culprits and (found := breaches(whole)):
+            # No sentence offends alone: blame the likeliest, or all of them for a dialogue risk.
+            label = max(found, key=found.__getitem__)
+            suspects = [(scores[label], part) for part, scores in sentences if scores.get(label)]
+            culprit = max(suspects, key=lambda pair: pair[0])[1] if suspects else window.whole
+            culprits = [(culprit, found)]
+        spans += (_span(part, found) for part, found in culprits)
+
+    reasons = sorted(breaches(highest), key=highest.__getitem__, reverse=True)
+    peaks = assessment.peaks()
+    verdict = Verdict(
+        flagged=bool(reasons),
+        score=max(highest.values(), default=0.0),
+        offensive=peaks["offensive"],
+        categories={name: peaks[name] for name in CATEGORIES},
+        stance=assessment.stance,
+        risks={name: peaks[name] for name in RISKS},
+        reasons=tuple(reasons),
+        spans=tuple(spans),
+    )
+    actions = {rules[reason].action for reason in reasons}
+    action: Action = "block" if "block" in actions else "rephrase" if actions else "allow"
+    return Ruling(verdict, action, support=peaks["self_harm"] >= rules["self_harm"].threshold)
+
+
+def _sure_of_abuse(signal: str, score: float) -> bool:
+    return signal in _AIMED_AT_OTHERS and score >= _SURE
+
+
+def _span(part: Part, breaches: Mapping[str, float]) -> Span:
+    # "offensive" is true of nearly every breach, so it names one only when nothing else does.
+    label = max(breaches, key=lambda name: (name not in ("offensive", "toxicity"), breaches[name]))
+    return Span(start=part.extent.start, end=part.extent.end, label=label, score=breaches[label])

@@ -1,0 +1,76 @@
+"""What a runner gets to work with: a tokenizer, named networks, and a few facts about them.
+
+A method describes its networks once, in torch, in its `export.build`. On a CPU they are compiled
+and run by ONNX Runtime; anywhere else they run as they are. The runners cannot tell which.
+"""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from safechat.errors import InputError
+from safechat.runtime.cache import Job, compiled
+from safechat.runtime.tokens import load_tokenizer
+
+FACTS_FILE = "facts.json"
+
+# Takes numpy arrays. Returns one, followed by state that is only good for passing back in.
+Network = Callable[..., Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Engine:
+    tokenizer: Tokenizer
+    networks: Mapping[str, Network]
+    facts: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: str = "cpu"
+    compile: bool = True
+
+
+def load_engine(job: Job, placement: Placement) -> Engine:
+    if placement.device != "cpu" or not placement.compile:
+        from safechat.runtime.graphs import run_in_torch
+
+        return run_in_torch(job, placement.device)
+    folder = compiled(job)
+    return Engine(
+        load_tokenizer(folder),
+        {path.stem: _session(path) for path in folder.glob("*.onnx")},
+        json.loads((folder / FACTS_FILE).read_bytes()),
+    )
+
+
+def _session(path: Path) -> Network:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = _threads()
+    options.log_severity_level = 3
+    # Sessions take turns, and one that spun on after its run would slow the next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    names = [node.name for node in session.get_inputs()]
+
+    def run(*inputs: Any) -> Sequence[Any]:
+        outputs: Sequence[Any] = session.run(None, dict(zip(names, inputs, strict=True)))
+        return outputs
+
+    return run
+
+
+def _threads() -> int:
+    if chosen := os.environ.get("SAFECHAT_THREADS"):
+        if not chosen.isdecimal():
+            raise InputError(f"SAFECHAT_THREADS must be a whole number, not {chosen!r}.")
+        return int(chosen)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 4)  # these networks are too small to keep more threads busy

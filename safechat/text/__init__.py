@@ -1,0 +1,1 @@
+"""Plain-text work that needs no model: normalising, splitting and protecting tokens."""

@@ -1,0 +1,50 @@
+"""Undoes the usual disguises, so that the judge reads what a person would.
+
+Only the judge sees this form. Text is split first and normalised after, so spans always point
+into the original.
+"""
+
+import html
+import unicodedata
+
+import emoji
+import regex
+
+_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cs}]+|[^\P{Cc}\s]+")
+# What NFKC leaves on a Latin letter is decoration (strike-through, "zalgo"); other scripts spell
+# with marks, but never with long stacks of them.
+_DECORATION = regex.compile(r"(?<=\p{Latin})\p{M}+|(?<=\p{M}{3})\p{M}+")
+_MARKDOWN = regex.compile(r"\*{2,}|_{2,}|~~|\|\||`+|(?<=\w)\*(?!\w)|(?<!\w)\*(?=\w)")
+_SPACED = regex.compile(r"(?<![\w'’])[a-z]([ .\-_*])(?:[a-z]\1){1,}[a-z](?![\w'’])")
+_STRETCHED = regex.compile(r"(\D)\1{2,}")
+_WORD = regex.compile(r"[\w@$]+")
+_LATIN = regex.compile(r"[a-z]")
+_LEET_INSIDE = regex.compile(r"[a-z][013457@$]{1,2}[a-z]")
+_LEET = str.maketrans("013457@$", "oieastas")
+_LOOKALIKES = str.maketrans("аеорсухіјѕԁкмтαεικνορτυ", "aeopcyxijsdkmtaeikvoptu")
+_REPEATED_NAME = regex.compile(r"( :[^:\s]+: )\1+")
+_EMOJI_NAME = regex.compile(r" :([^:\s]+): ")
+
+
+def normalise(text: str) -> str:
+    """The lower-case, undisguised form of `text`, with emoji spelt out."""
+    if "&" in text:
+        text = html.unescape(text)
+    if not text.isascii():
+        text = _REPEATED_NAME.sub(r"\1", emoji.demojize(text, delimiters=(" :", ": ")))
+        text = _EMOJI_NAME.sub(lambda name: f" :{name[1].replace('_', ' ')}: ", text)
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).lower().replace("’", "'")
+    text = _MARKDOWN.sub("", _DECORATION.sub("", text))
+    text = _SPACED.sub(lambda letters: letters[0].replace(letters[1], ""), text)
+    text = _WORD.sub(_respell, text)
+    return " ".join(_STRETCHED.sub(r"\1\1", text).split())
+
+
+def _respell(match: regex.Match[str]) -> str:
+    """Maps look-alikes to Latin letters, only inside a word that is partly Latin already."""
+    word = match[0]
+    if not word.isascii() and _LATIN.search(word):
+        word = word.translate(_LOOKALIKES)
+    if len(word) > 3 and _LEET_INSIDE.search(word):
+        word = word.translate(_LEET)
+    return word

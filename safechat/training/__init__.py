@@ -1,0 +1,1 @@
+"""What the three trainers share: recipes, and a loop with checkpoints."""

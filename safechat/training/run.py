@@ -1,0 +1,151 @@
+"""One training run: its stages, their checkpoints, and the adapter it leaves behind.
+
+A step's randomness depends only on the seed, the stage and the step's number, so a resumed run
+ends with the same weights as one that was never interrupted.
+"""
+
+import logging
+import random
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from statistics import fmean
+from typing import TypeVar
+
+import tomli_w
+import torch
+from rich.console import Console
+from rich.progress import track
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from safechat.errors import TrainingError
+from safechat.runtime.adapters import AdapterConfig
+from safechat.runtime.batching import pad
+from safechat.runtime.graphs import usable_device
+from safechat.runtime.storage import replacing
+from safechat.runtime.weights import save_adapter, trainable
+from safechat.training.recipe import RECIPE_FILE, Recipe, Schedule
+
+CHECKPOINT_SECONDS = 60.0
+WARM_UP_SHARE = 0.05
+CONSOLE = Console(stderr=True)
+
+Item = TypeVar("Item")
+Losses = Mapping[str, Tensor]
+Step = Callable[[int, random.Random], Losses]
+
+log = logging.getLogger(__name__)
+
+
+class Run:
+    def __init__(
+        self, recipe: Recipe, output: Path, *, device: str = "cpu", restart: bool = False
+    ) -> None:
+        self.seed = recipe.seed
+        self.output = output
+        self.device = usable_device(device)
+        self.checkpoints = output / "checkpoints"
+        self._recipe = tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True))
+        stamp = self.checkpoints / RECIPE_FILE
+        if restart and stamp.exists():
+            shutil.rmtree(self.checkpoints)
+        if stamp.exists() and stamp.read_text("utf-8") != self._recipe:
+            raise TrainingError(
+                f"{self.checkpoints} comes from a different recipe. "
+                "Choose another --output, or pass --restart to discard it."
+            )
+        with replacing(stamp) as draft:
+            draft.write_text(self._recipe, "utf-8")
+        torch.manual_seed(self.seed)
+
+    def random(self, purpose: str) -> random.Random:
+        return random.Random(f"{self.seed}/{purpose}")
+
+    def pad(self, sequences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        ids, mask = pad(sequences)
+        return torch.from_numpy(ids).to(self.device), torch.from_numpy(mask).to(self.device)
+
+    def autocast(self) -> AbstractContextManager[object]:
+        """bf16 where the hardware has it: several times faster there, and slower elsewhere."""
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported()
+        else:
+            native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
+
+    def fit(self, stage: str, model: nn.Module, schedule: Schedule, step: Step) -> None:
+        """Minimises the sum of the losses that `step` returns, with AdamW and a linear schedule."""
+        parameters = trainable(model)
+        optimiser = torch.optim.AdamW(parameters.values(), schedule.learning_rate, fused=True)
+        checkpoint = self.checkpoints / f"{stage}.safetensors"
+        done = _restore(checkpoint, parameters, optimiser) if checkpoint.exists() else 0
+        if done:
+            log.info("%s: resuming after step %d of %d", stage, done, schedule.steps)
+        recent = defaultdict[str, list[float]](list)
+        saved_at = time.monotonic()
+        for number in progress(range(done, schedule.steps), stage):
+            position = (number + 0.5) / schedule.steps
+            rate = min(position / WARM_UP_SHARE, (1 - position) / (1 - WARM_UP_SHARE))
+            optimiser.param_groups[0]["lr"] = schedule.learning_rate * rate
+            rng = self.random(f"{stage}/{number}")
+            torch.manual_seed(rng.getrandbits(63))
+            with self.autocast():
+                losses = step(number, rng)
+            total = torch.stack([loss.float() for loss in losses.values()]).sum()
+            if not total.isfinite():
+                raise TrainingError(f"{stage} diverged at step {number}. Lower its learning_rate.")
+            optimiser.zero_grad()
+            torch.autograd.backward(total)
+            nn.utils.clip_grad_norm_(parameters.values(), 1.0)
+            optimiser.step()
+            for name, loss in losses.items():
+                recent[name].append(loss.item())
+            if time.monotonic() - saved_at >= CHECKPOINT_SECONDS or number + 1 == schedule.steps:
+                _save(checkpoint, parameters, optimiser, number + 1)
+                means = "  ".join(f"{name} {fmean(values):.4f}" for name, values in recent.items())
+                log.info("%s %d/%d  %s", stage, number + 1, schedule.steps, means)
+                recent.clear()
+                saved_at = time.monotonic()
+
+    def cached(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """Tensors that are slow to compute, kept with the checkpoints."""
+        path = self.checkpoints / f"{name}.safetensors"
+        if not path.exists():
+            with replacing(path) as draft:
+                save_file(compute(), draft)
+        return load_file(path, device=str(self.device))
+
+    def save(self, config: AdapterConfig, model: nn.Module) -> None:
+        save_adapter(self.output, config, model)
+        recipe = self.output / RECIPE_FILE
+        if not recipe.exists():  # one that is there already may be the user's own, with comments
+            recipe.write_text(self._recipe, "utf-8")
+
+
+def progress(items: Iterable[Item], description: str) -> Iterator[Item]:
+    yield from track(items, description, console=CONSOLE, transient=True)
+
+
+def _save(path: Path, parameters: Mapping[str, Tensor], adam: torch.optim.AdamW, done: int) -> None:
+    tensors = {"done": torch.tensor(done)}
+    for name, parameter in parameters.items():
+        tensors[f"weight/{name}"] = parameter.detach()
+        tensors |= {f"{key}/{name}": value for key, value in adam.state[parameter].items()}
+    with replacing(path) as draft:
+        save_file(tensors, draft)
+
+
+def _restore(path: Path, parameters: Mapping[str, Tensor], adam: torch.optim.AdamW) -> int:
+    tensors = load_file(path)
+    done = int(tensors.pop("done"))
+    for full_name, value in tensors.items():
+        key, name = full_name.split("/")
+        if key == "weight":
+            parameters[name].data.copy_(value)
+        else:
+            adam.state[parameters[name]][key] = value.to(parameters[name].device, copy=True)
+    return done
