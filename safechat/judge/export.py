@@ -13,12 +13,12 @@ from safechat.runtime.tokens import load_tokenizer
 def build(folder: str) -> Bundle:
     adapter = open_adapter(folder, JudgeConfig)
     model, base = JudgeModel.from_adapter(adapter), adapter.config.base
-    ids, mask = (Input(torch.ones(2, 5, dtype=torch.long), (0, 1)) for _ in range(2))
-    reply, context = (Input(model.reader(ids.example, mask.example), (0,)) for _ in range(2))
+    ids = Input(torch.ones(2, 5, dtype=torch.long), (0, 1))
+    reply, context = (Input(model.reader(ids.example), (0,)) for _ in range(2))
     return Bundle(
         load_tokenizer(model_folder(base.name, base.revision)),
         {
-            "reader": Graph(model.reader, [ids, mask]),
+            "reader": Graph(model.reader, [ids]),
             "relater": Graph(model.relater, [reply, context], quantise=False),
         },
     )

@@ -34,11 +34,20 @@ class Reader(nn.Module):
         self.norm = nn.LayerNorm(hidden)
         self.head = _head(hidden, head_width, len(OWN_HEADS))
 
-    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
-        weights = mask[:, :, None].float()
-        bias = (1 - weights).transpose(1, 2)[:, None] * -1e4  # [batch, 1, 1, length]
-        states = self.encoder(input_ids=ids, attention_mask=bias).last_hidden_state
-        pooled = self.norm((states * weights).sum(1) / weights.sum(1))
+    def forward(self, ids: Tensor) -> Tensor:
+        """For texts of equal length, one in each row."""
+        return self._reading(self.encoder(input_ids=ids).last_hidden_state.mean(1))
+
+    def packed(self, ids: Tensor, positions: Tensor, owners: Tensor, texts: int) -> Tensor:
+        """The same for texts laid end to end; `owners` numbers them, with -1 for padding."""
+        apart = (owners[:, None, :, None] != owners[:, None, None, :]) * -1e4
+        states = self.encoder(input_ids=ids, position_ids=positions, attention_mask=apart)
+        members = (owners.flatten() == torch.arange(texts, device=ids.device)[:, None]).float()
+        pooled = members @ states.last_hidden_state.flatten(0, 1) / members.sum(1, keepdim=True)
+        return self._reading(pooled)
+
+    def _reading(self, pooled: Tensor) -> Tensor:
+        pooled = self.norm(pooled)
         return torch.cat([self.head(pooled).float(), pooled.float()], -1)
 
 

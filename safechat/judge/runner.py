@@ -135,8 +135,7 @@ class Judge:
             size = _BATCH_TOKENS // length
             for start in range(0, len(group), size):
                 owners, batch = zip(*group[start : start + size], strict=True)
-                array = np.array(batch, np.int64)
-                readings = _finite(self._reader(array, np.ones_like(array))[0])
+                readings = _finite(self._reader(np.array(batch, np.int64))[0])
                 for form, reading in zip(owners, readings, strict=True):
                     rows[form].append(reading)
         return {form: _worst_of(readings) for form, readings in rows.items()}

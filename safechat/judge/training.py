@@ -19,7 +19,7 @@ from safechat.judge.targets import LABELLERS, Row
 from safechat.judge.teacher import teacher_scores
 from safechat.labels import STANCES
 from safechat.runtime.adapters import BaseModelRef, Settings
-from safechat.runtime.batching import by_length
+from safechat.runtime.batching import pack
 from safechat.runtime.hub import model_folder
 from safechat.runtime.tokens import load_tokenizer
 from safechat.text.normalise import normalise
@@ -28,7 +28,7 @@ from safechat.training.run import Losses, Run, progress
 from safechat.training.sampling import Epochs
 
 _LONGEST_CHARS = 420
-_LONGEST_TOKENS = 112
+_LONGEST_TOKENS = 96
 _STANCE_WEIGHTS = (0.7, 1.2, 2.0)  # people rarely disagree in ToxiChat
 
 
@@ -65,9 +65,9 @@ def train(recipe: JudgeRecipe, run: Run) -> None:
 
     def read(texts: Sequence[str]) -> Tensor:
         tokens = [encoding.ids for encoding in tokenizer.encode_batch(list(map(normalise, texts)))]
-        groups = list(by_length(list(map(len, tokens)), 768))
-        readings = [model.reader(*run.pad([tokens[i] for i in group])) for group in groups]
-        return torch.cat(readings)[torch.tensor([i for group in groups for i in group]).argsort()]
+        # Packed rows waste no time on padding, and their few shapes keep oneDNN's kernels cached.
+        ids, positions, owners = torch.from_numpy(pack(tokens, _LONGEST_TOKENS)).to(run.device)
+        return model.reader.packed(ids, positions, owners, len(texts))
 
     _fit_encoder(model, read, rows, recipe.encoder, run)
     _fit_context(model, read, rows, recipe.context, run)
@@ -128,8 +128,8 @@ def _fit_context(
     def read_all() -> dict[str, Tensor]:
         model.reader.eval()
         with torch.no_grad(), run.autocast():
-            chunks = progress(range(0, len(texts), 2048), "reading")
-            return {"readings": torch.cat([read(texts[at : at + 2048]) for at in chunks])}
+            chunks = progress(range(0, len(texts), 128), "reading")
+            return {"readings": torch.cat([read(texts[at : at + 128]) for at in chunks])}
 
     readings = run.cached("readings", read_all)["readings"]
     position = {text: index for index, text in enumerate(texts)}

@@ -29,3 +29,19 @@ def pad(sequences: Sequence[Sequence[int]]) -> tuple[Ids, Ids]:
         ids[row, : len(sequence)] = sequence
         mask[row, : len(sequence)] = 1
     return ids, mask
+
+
+def pack(sequences: Sequence[Sequence[int]], width: int) -> Ids:
+    """Lays sequences end to end in rows, longest first: ids, positions, and owners or -1."""
+    filled: list[int] = []
+    grid = np.zeros((3, len(sequences), width), np.int64)
+    grid[2] = -1
+    for index in sorted(range(len(sequences)), key=lambda index: -len(sequences[index])):
+        size = len(sequences[index])
+        row = next((row for row, used in enumerate(filled) if used + size <= width), len(filled))
+        if row == len(filled):
+            filled.append(0)
+        place = slice(filled[row], filled[row] + size)
+        grid[:, row, place] = sequences[index], range(size), [index] * size
+        filled[row] += size
+    return grid[:, : len(filled)]
