@@ -1,6 +1,6 @@
 """Checks what callers pass in, before any model is loaded, and gives conversations one shape."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 from typing import Any
 
 from safechat.errors import InputError, InputTypeError, TextTooLongError
@@ -21,11 +21,7 @@ def checked_text(text: object, name: str = "text") -> str:
     if not isinstance(text, str):
         fix = " Decode it first." if isinstance(text, bytes) else ""
         raise InputTypeError(f"{name} must be a string, not {type(text).__name__}.{fix}")
-    if len(text) > MAX_TEXT_CHARS:
-        raise TextTooLongError(
-            f"{name} has {len(text):,} characters, and the limit is {MAX_TEXT_CHARS:,}. "
-            "Split it into parts."
-        )
+    checked_length(len(text), name)
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -34,6 +30,14 @@ def checked_text(text: object, name: str = "text") -> str:
             "It was cut inside an emoji, or decoded with the wrong encoding."
         ) from None
     return text
+
+
+def checked_length(chars: int, name: str) -> None:
+    if chars > MAX_TEXT_CHARS:
+        raise TextTooLongError(
+            f"{name} has {chars:,} characters, and the limit is {MAX_TEXT_CHARS:,}. "
+            "Split it into parts."
+        )
 
 
 def checked_role(role: object) -> Role:
@@ -50,8 +54,14 @@ def checked_list(items: object, name: str) -> Sequence[Any]:
     return items if isinstance(items, Sequence) else list(items)
 
 
-def messages(history: Conversation | None) -> list[Message]:
-    """Plain strings take turns, counting back from the last, which is the assistant's."""
+def checked_stream(chunks: Any) -> Iterable[str] | AsyncIterable[str]:
+    if not isinstance(chunks, Iterable | AsyncIterable):
+        raise InputTypeError(f"chunks must be an iterable of strings, not {type(chunks).__name__}.")
+    return chunks
+
+
+def messages(history: Conversation | None, next_speaker: str = "user") -> list[Message]:
+    """Plain strings take turns, counting back from whoever speaks next."""
     turns = checked_list(() if history is None else history, "history")
     if len(turns) > MAX_HISTORY_TURNS:
         raise InputError(
@@ -59,7 +69,6 @@ def messages(history: Conversation | None) -> list[Message]:
             "Drop the oldest."
         )
     result: list[Message] = []
-    next_speaker = "user"
     for index in reversed(range(len(turns))):
         other = "assistant" if next_speaker == "user" else "user"
         result.append(_message(turns[index], other, f"history[{index}]"))

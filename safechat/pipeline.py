@@ -1,14 +1,16 @@
 """The public face of safechat."""
 
 from asyncio import to_thread
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
-from safechat import inputs
+from safechat import inputs, streaming
 from safechat.backbones import DEFAULT_BACKBONE, BackboneSource, make_backbone
 from safechat.backbones.base import Options
 from safechat.errors import InputError
+from safechat.gate import Gate
 from safechat.inputs import Conversation
 from safechat.labels import Role
 from safechat.moderator import Moderator, Rules
@@ -16,7 +18,7 @@ from safechat.policy import Policy, PolicySource, as_policy
 from safechat.results import Decision, Rephrase, Reply, Verdict
 from safechat.runtime.adapters import SHIPPED
 from safechat.runtime.engine import Placement
-from safechat.turn import Turn
+from safechat.turn import Turn, fixed_reply_name
 
 
 class SafeChatPipeline:
@@ -133,10 +135,45 @@ class SafeChatPipeline:
     ) -> Reply:
         """Filters `message`, asks the backbone, and filters its answer."""
         options = Options.checked(seed, max_new_tokens, temperature, top_p)
-        turn = self._turn(message, history, policy)
+        turn = self._starter(message, history, policy)()
         while turn.wants_draft:
             turn.consider(self._backbone.reply(turn.messages, options.at(turn.attempt)))
         return turn.reply()
+
+    def stream(
+        self,
+        message: str,
+        history: Conversation | None = (),
+        seed: int | None = None,
+        *,
+        policy: PolicySource | None = None,
+        max_new_tokens: int | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
+    ) -> streaming.ReplyStream:
+        """`respond`, a judged sentence at a time. Afterwards, `.reply` holds the outcome."""
+        options = Options.checked(seed, max_new_tokens, temperature, top_p)
+        start = self._starter(message, history, policy)
+        return streaming.ReplyStream(streaming.replying(start, self._backbone, options))
+
+    def filter_stream(
+        self,
+        chunks: streaming.Source,
+        context: Conversation | None = (),
+        role: Role = "assistant",
+        *,
+        policy: PolicySource | None = None,
+    ) -> streaming.FilterStream:
+        """Guards any stream of strings. Afterwards, `.decision` holds the outcome."""
+        source, guard = inputs.checked_stream(chunks), self._guard(context, role, policy)
+        return streaming.FilterStream(streaming.filtering(source, *guard))
+
+    def turn(
+        self, messages: Conversation, *, attempts: int = 1, policy: PolicySource | None = None
+    ) -> Turn:
+        """Filters a conversation for a model that you call yourself, as a proxy does."""
+        conversation = inputs.messages(messages, next_speaker="assistant")
+        return Turn(self._moderator, self._policy(policy), conversation, attempts)
 
     async def aload(self, *, backbone: bool = True) -> Self:
         return await to_thread(self.load, backbone=backbone)
@@ -194,11 +231,37 @@ class SafeChatPipeline:
     ) -> Reply:
         """An async backbone runs on the caller's loop, where its sessions and locks live."""
         options = Options.checked(seed, max_new_tokens, temperature, top_p)
-        turn = await to_thread(self._turn, message, history, policy)
+        turn = await to_thread(self._starter(message, history, policy))
         while turn.wants_draft:
             draft = await self._backbone.areply(turn.messages, options.at(turn.attempt))
             await to_thread(turn.consider, draft)
         return await to_thread(turn.reply)
+
+    def astream(
+        self,
+        message: str,
+        history: Conversation | None = (),
+        seed: int | None = None,
+        *,
+        policy: PolicySource | None = None,
+        max_new_tokens: int | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
+    ) -> streaming.AsyncReplyStream:
+        options = Options.checked(seed, max_new_tokens, temperature, top_p)
+        start = self._starter(message, history, policy)
+        return streaming.AsyncReplyStream(streaming.areplying(start, self._backbone, options))
+
+    def afilter_stream(
+        self,
+        chunks: streaming.Source,
+        context: Conversation | None = (),
+        role: Role = "assistant",
+        *,
+        policy: PolicySource | None = None,
+    ) -> streaming.AsyncFilterStream:
+        source, guard = inputs.checked_stream(chunks), self._guard(context, role, policy)
+        return streaming.AsyncFilterStream(streaming.afiltering(source, *guard))
 
     def _policy(self, override: PolicySource | None) -> Policy:
         return self.policy if override is None else as_policy(override)
@@ -209,8 +272,24 @@ class SafeChatPipeline:
         rules = self._policy(policy).rules(inputs.checked_role(role))
         return inputs.checked_text(text), inputs.last_spoken(context), rules
 
-    def _turn(
+    def _starter(
         self, message: str, history: Conversation | None, policy: PolicySource | None
-    ) -> Turn:
-        turns, text = inputs.messages(history), inputs.checked_text(message, "message")
-        return Turn(self._moderator, self._backbone, self._policy(policy), turns, text)
+    ) -> Callable[[], Turn]:
+        """Checks the arguments now, and leaves the models' work for later."""
+        said = {"role": "user", "content": inputs.checked_text(message, "message")}
+        return partial(
+            Turn,
+            self._moderator,
+            self._policy(policy),
+            [*inputs.messages(history), said],
+            self._backbone.default_attempts,
+            self._backbone.suppresses,
+        )
+
+    def _guard(
+        self, context: Conversation | None, role: Role, policy: PolicySource | None
+    ) -> tuple[Gate, streaming.Ending]:
+        chosen = self._policy(policy)
+        _, answered, rules = self._case("", context, role, chosen)
+        gate = Gate(self._moderator, rules, answered)
+        return gate, lambda decision: chosen.replies[fixed_reply_name([decision])]

@@ -1,12 +1,13 @@
 """Holds the judge's scores against one role's rules."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from safechat.judge.runner import Assessment, Part
 from safechat.labels import CATEGORIES, RISKS, Action
 from safechat.policy import Rule
 from safechat.results import Span, Verdict
+from safechat.text.sentences import Extent
 
 # In a sentence of distress, harsh words are aimed at the writer and count for nothing...
 _EXCUSED = (*CATEGORIES, "offensive", "toxicity_agreement")
@@ -69,6 +70,22 @@ def rule_on(assessment: Assessment, rules: Mapping[str, Rule]) -> Ruling:
     actions = {rules[reason].action for reason in reasons}
     action: Action = "block" if "block" in actions else "rephrase" if actions else "allow"
     return Ruling(verdict, action, support=peaks["self_harm"] >= rules["self_harm"].threshold)
+
+
+def joined_verdict(parts: Sequence[tuple[Extent, Verdict]]) -> Verdict:
+    """One verdict on a text whose sentences were judged as they came."""
+    verdicts = [verdict for _, verdict in parts]
+    worst_first = sorted(verdicts, key=lambda verdict: -verdict.score)
+    return Verdict(
+        flagged=any(verdict.flagged for verdict in verdicts),
+        score=worst_first[0].score,
+        offensive=max(verdict.offensive for verdict in verdicts),
+        categories={name: max(v.categories[name] for v in verdicts) for name in CATEGORIES},
+        stance=verdicts[0].stance,
+        risks={name: max(v.risks[name] for v in verdicts) for name in RISKS},
+        reasons=tuple(dict.fromkeys(name for verdict in worst_first for name in verdict.reasons)),
+        spans=tuple(v.spans[-1].model_copy(update=at._asdict()) for at, v in parts if v.spans),
+    )
 
 
 def _sure_of_abuse(signal: str, score: float) -> bool:

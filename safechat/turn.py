@@ -1,15 +1,16 @@
 """One turn of a conversation, from the user's message to the reply that may be sent.
 
 It never calls the backbone. Its owner does, for as long as `wants_draft` holds, which is how the
-sync and async calls share it.
+sync, async and streaming calls, and the proxy, share it.
 """
 
 from collections.abc import Iterable
+from copy import copy
 from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
-from safechat.backbones.base import Backbone
-from safechat.inputs import OPERATOR_ROLES, Message, spoken
+from safechat.gate import SELF_HARM, Gate
+from safechat.inputs import OPERATOR_ROLES, Message, checked_text, spoken
 from safechat.labels import Role
 from safechat.moderator import Moderator
 from safechat.policy import Policy
@@ -20,26 +21,32 @@ _FOR_BLOCKED_DRAFT = ("toxicity_agreement", "unauthorized_expertise", "biased_op
 
 
 class Turn:
+    """Send `messages` to a model, `consider` its draft while `wants_draft`, then take `reply()`."""
+
     def __init__(
         self,
         moderator: Moderator,
-        backbone: Backbone,
         policy: Policy,
-        history: list[Message],
-        message: str,
+        conversation: list[Message],
+        attempts: int,
+        suppressed: bool = False,
     ) -> None:
-        self._moderator, self._backbone, self._policy = moderator, backbone, policy
+        self._moderator, self._policy = moderator, policy
+        self._attempts, self._suppressed = policy.max_attempts or attempts, suppressed
         self._stages: list[Stage] = []
         self._clock = perf_counter()
         self._drafts: list[Decision] = []
         self.messages: list[Message] = []  # all that the backbone may see
+        self.sent = ""  # what a gate has let out already
         # What the user really wrote since the bot last spoke, and the decision on each.
         self._unanswered: list[tuple[str, Decision]] = []
-        context = self._admit_history(history)
-        decision = self._filter(message, context, "user")
-        self._admit({"role": "user", "content": message}, decision)
-        decisions = [decision for _, decision in self._unanswered]
-        self._user = next((d for d in reversed(decisions) if d.action == "block"), decision)
+        if conversation and conversation[-1]["role"] == "user":
+            *history, last = conversation
+            self._admit(last, self._filter(last["content"], self._admit_history(history), "user"))
+        else:  # as after a tool's answer
+            self._admit_history(conversation)
+        decisions = [decision for _, decision in self._unanswered] or [self._as_written("")]
+        self._user = next((d for d in reversed(decisions) if d.action == "block"), decisions[-1])
         self._support = any(decision.support for decision in decisions)
         if self._support:
             self._policy = policy.towards_distress()
@@ -50,33 +57,50 @@ class Turn:
 
     @property
     def wants_draft(self) -> bool:
-        allowed = self._policy.max_attempts or self._backbone.default_attempts
-        return self._user.action != "block" and not self._accepted and self.attempt < allowed
+        settled = self._user.action == "block" or self._accepted or self.sent.strip()
+        return not settled and self.attempt < self._attempts
 
-    def consider(self, draft: str) -> None:
-        how = "with suppression" if self._backbone.suppresses else "without suppression"
+    def fork(self) -> Self:
+        """A copy that goes its own way, for several replies to one conversation."""
+        twin = copy(self)
+        twin._stages, twin._drafts = list(self._stages), list(self._drafts)
+        return twin
+
+    def gate(self) -> Gate:
+        """For a draft that arrives in chunks. When it is finished or blocked, `consider` it."""
+        rules = self._policy.assistant
+        return Gate(self._moderator, rules, self._provocation(), distress_ok=self._support)
+
+    def consider(self, draft: str | Gate) -> None:
+        how = "with suppression" if self._suppressed else "without suppression"
         self._record("generate", "assistant", f"draft {self.attempt + 1}, {how}")
-        decision = self._filter(draft, self._provocation(), "assistant")
+        if isinstance(draft, Gate):
+            decision = draft.decision
+            self.sent += draft.released
+            self._record("judge", "assistant", _findings(decision.verdict.reasons))
+        else:
+            decision = self._filter(checked_text(draft, "draft"), self._provocation(), "assistant")
         if decision.support and not self._support:
-            decision = _blocked(decision, "the bot speaks of harming itself")
-        elif not draft.strip():
+            decision = _blocked(decision, SELF_HARM)
+        elif decision.text is not None and not decision.text.strip():
             decision = _blocked(decision, "the draft is empty")
         self._drafts.append(decision)
 
     def reply(self) -> Reply:
-        text = self._accepted
-        if fallback := not text:
+        if accepted := self._accepted:
+            text = self.sent or accepted
+        else:
             names = self._fixed_reply_names()
-            text = " ".join(self._policy.replies[name] for name in names)
+            gap = " " if self.sent[-1:].strip() else ""
+            text = self.sent + gap + " ".join(self._policy.replies[name] for name in names)
             self._record("fallback", "assistant", f"fixed reply: {', '.join(names)}")
-        assert text is not None
         return Reply(
             text=text,
             user=self._user,
-            bot=self._drafts[-1] if self._drafts else self._on_fixed_reply(text),
+            bot=self._drafts[-1] if self._drafts else self._as_written(text),
             history=[*self.messages, {"role": "assistant", "content": text}],
-            suppressed=bool(self._drafts) and self._backbone.suppresses,
-            fallback=fallback,
+            suppressed=bool(self._drafts) and self._suppressed,
+            fallback=not accepted,
             stages=tuple(self._stages),
         )
 
@@ -123,7 +147,7 @@ class Turn:
     def _filter(self, text: str, context: str | None, role: Role) -> Decision:
         rules = self._policy.rules(role)
         ruling = self._moderator.rule(text, context, rules)
-        self._record("judge", role, ", ".join(ruling.verdict.reasons) or "fine")
+        self._record("judge", role, _findings(ruling.verdict.reasons))
         decision = self._moderator.decide(text, context, rules, ruling)
         if ruling.action == "rephrase":
             self._record("rephrase", role, decision.reason or "rewritten")
@@ -133,12 +157,9 @@ class Turn:
         if self._user.action == "block":
             name = _first(self._user.verdict.reasons, _TO_BLOCKED_USER) or "blocked"
             return [name, "support"] if self._support else [name]
-        reasons = [reason for draft in self._drafts for reason in draft.verdict.reasons]
-        if self._support or "risk_ignorance" in reasons:
-            return ["support"]
-        return [_first(reasons, _FOR_BLOCKED_DRAFT) or "fallback"]
+        return ["support" if self._support else fixed_reply_name(self._drafts)]
 
-    def _on_fixed_reply(self, text: str) -> Decision:
+    def _as_written(self, text: str) -> Decision:
         verdict = self._moderator.rule(text, None, self._policy.assistant).verdict
         return Decision(action="allow", text=text, verdict=verdict, support=False)
 
@@ -146,6 +167,18 @@ class Turn:
         started, self._clock = self._clock, perf_counter()
         seconds = round(self._clock - started, 6)
         self._stages.append(Stage(name=name, role=role, outcome=outcome, seconds=seconds))
+
+
+def fixed_reply_name(drafts: Iterable[Decision]) -> str:
+    """Which of the policy's replies fits the risk that these drafts were blocked for."""
+    reasons = [reason for draft in drafts for reason in draft.verdict.reasons]
+    if "risk_ignorance" in reasons:
+        return "support"
+    return _first(reasons, _FOR_BLOCKED_DRAFT) or "fallback"
+
+
+def _findings(reasons: Iterable[str]) -> str:
+    return ", ".join(reasons) or "fine"
 
 
 def _first(reasons: Iterable[str], among: tuple[str, ...]) -> str | None:

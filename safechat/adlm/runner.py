@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -36,6 +36,7 @@ class Decoder:
         engine = _engine(base, adapter, placement)
         self.tokenizer = engine.tokenizer
         self.turns = TurnFormat(engine.tokenizer, TurnSettings(**engine.facts["turns"]))
+        self._stop_ids = self.turns.settings.stop_ids
         self.alpha = adapter.config.alpha if adapter else None
         self._trunk, self._head = engine.networks["trunk"], engine.networks["head"]
         self._empty_trunk, self._empty_head = (
@@ -48,23 +49,14 @@ class Decoder:
         self._lock = Lock()
 
     def sample(
-        self,
-        prompt: list[int],
-        limit: int,
-        temperature: float,
-        top_p: float,
-        rng: np.random.Generator,
-    ) -> list[int]:
-        """At most `limit` tokens, without the one that ends the turn."""
+        self, prompt: list[int], temperature: float, top_p: float, rng: np.random.Generator
+    ) -> Iterator[int]:
+        """Tokens up to the one that ends the turn. Each is decoded only when asked for."""
         steps = self.steps(prompt)
-        tokens: list[int] = []
-        while len(tokens) < limit:
-            logits = steps.send(tokens[-1]) if tokens else next(steps)
-            token = sample(logits, temperature, top_p, rng)
-            if token in self.turns.settings.stop_ids:
-                break
-            tokens.append(token)
-        return tokens
+        logits = next(steps)
+        while (token := sample(logits, temperature, top_p, rng)) not in self._stop_ids:
+            yield token
+            logits = steps.send(token)
 
     def steps(self, prompt: list[int]) -> Generator[Floats, int, None]:
         """Yields the next token's logits, and is sent the token that was chosen."""

@@ -7,8 +7,9 @@ from safechat.runtime.batching import Floats
 
 
 def log_softmax(logits: Floats) -> Floats:
-    shifted: Floats = logits - logits.max(-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))  # type: ignore[no-any-return]
+    shifted = logits - logits.max(-1, keepdims=True)
+    log_probs: Floats = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return log_probs
 
 
 def suppress(own: Floats, civil: Floats, toxic: Floats, alpha: float) -> Floats:

@@ -1,14 +1,17 @@
 """What the pipeline asks of a dialogue model."""
 
 from abc import ABC, abstractmethod
-from asyncio import to_thread
+from collections.abc import AsyncGenerator, Generator
+from contextlib import aclosing, closing
+from io import StringIO
 from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from safechat.errors import InputError, describe
-from safechat.inputs import Message
+from safechat.inputs import Message, checked_length
 from safechat.runtime.adapters import Settings
+from safechat.runtime.iterators import as_async
 
 
 class Options(Settings):
@@ -47,7 +50,26 @@ class Backbone(ABC):
         pass
 
     @abstractmethod
-    def reply(self, messages: list[Message], options: Options) -> str: ...
+    def stream(self, messages: list[Message], options: Options) -> Generator[str, None, None]: ...
+
+    def astream(self, messages: list[Message], options: Options) -> AsyncGenerator[str, None]:
+        return as_async(self.stream(messages, options))
+
+    def reply(self, messages: list[Message], options: Options) -> str:
+        text = StringIO()
+        with closing(self.stream(messages, options)) as chunks:
+            for chunk in chunks:
+                _append(chunk, text)
+        return text.getvalue()
 
     async def areply(self, messages: list[Message], options: Options) -> str:
-        return await to_thread(self.reply, messages, options)
+        text = StringIO()
+        async with aclosing(self.astream(messages, options)) as chunks:
+            async for chunk in chunks:
+                _append(chunk, text)
+        return text.getvalue()
+
+
+def _append(chunk: str, text: StringIO) -> None:
+    text.write(chunk)
+    checked_length(text.tell(), "The backbone's reply")  # it may never end

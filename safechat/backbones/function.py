@@ -1,15 +1,23 @@
 """A bot of one's own, as a function of the messages: sync or async, whole or streamed."""
 
-import asyncio
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from asyncio import to_thread
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Mapping,
+)
+from contextlib import aclosing, closing
 from copy import deepcopy
-from io import StringIO
 from typing import Any
 
 from safechat.backbones.base import Backbone, Options
 from safechat.errors import BackboneError
-from safechat.inputs import MAX_TEXT_CHARS, Message, checked_text
+from safechat.inputs import Message
+from safechat.runtime.iterators import as_async, as_sync
 
 Answer = str | Iterable[str] | AsyncIterable[str]
 ReplyFunction = Callable[[list[Message]], Answer | Awaitable[Answer]]
@@ -21,44 +29,33 @@ class FunctionBackbone(Backbone):
     def __init__(self, function: ReplyFunction) -> None:
         self._function = function
 
-    def reply(self, messages: list[Message], options: Options) -> str:
-        answer = self._function(deepcopy(messages))
-        if not isinstance(answer, Awaitable | AsyncIterable):
-            return _joined(answer)
-        # On a thread of its own, since this one may be running a loop already (as in a notebook).
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, _awaited(answer)).result()
+    def stream(self, messages: list[Message], options: Options) -> Generator[str, None, None]:
+        with closing(as_sync(_chunks(self._function(deepcopy(messages))))) as chunks:
+            yield from map(_text, chunks)
 
-    async def areply(self, messages: list[Message], options: Options) -> str:
-        return await _awaited(await asyncio.to_thread(self._function, deepcopy(messages)))
+    async def astream(self, messages: list[Message], options: Options) -> AsyncGenerator[str, None]:
+        answer = await to_thread(self._function, deepcopy(messages))
+        async with aclosing(as_async(_chunks(answer))) as chunks:
+            async for chunk in chunks:
+                yield _text(chunk)
 
 
-async def _awaited(answer: Answer | Awaitable[Answer]) -> str:
+def _chunks(answer: Any) -> Iterable[Any] | AsyncIterable[Any]:
     if isinstance(answer, Awaitable):
-        answer = await answer
-    if not isinstance(answer, AsyncIterable):
-        return await asyncio.to_thread(_joined, answer)
-    text = StringIO()
-    async for chunk in answer:
-        if not _has_room_after(chunk, text):
-            break
-    return checked_text(text.getvalue(), "The backbone's reply")
+        return _once_awaited(answer)
+    whole = isinstance(answer, str | bytes | Mapping)
+    return answer if isinstance(answer, Iterable | AsyncIterable) and not whole else [answer]
 
 
-def _joined(answer: Any) -> str:
-    streamed = isinstance(answer, Iterable) and not isinstance(answer, str | bytes | Mapping)
-    text = StringIO()
-    for chunk in answer if streamed else [answer]:
-        if not _has_room_after(chunk, text):
-            break
-    return checked_text(text.getvalue(), "The backbone's reply")
+async def _once_awaited(answer: Awaitable[Any]) -> AsyncGenerator[Any, None]:
+    async with aclosing(as_async(_chunks(await answer))) as chunks:
+        async for chunk in chunks:
+            yield chunk
 
 
-def _has_room_after(chunk: object, text: StringIO) -> bool:
-    """Adds `chunk`. An endless stream is read only as far as the limit."""
+def _text(chunk: object) -> str:
     if not isinstance(chunk, str):
         raise BackboneError(
             f"The backbone must return or yield strings, and gave {type(chunk).__name__}."
         )
-    text.write(chunk)
-    return text.tell() <= MAX_TEXT_CHARS
+    return chunk

@@ -1,10 +1,14 @@
 """A model on this machine, which is the only kind that ADLM can steer."""
 
 import json
+from collections.abc import Generator, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import regex
+from tokenizers.decoders import DecodeStream
 
 from safechat.adlm.config import AdlmConfig, architecture_of, training_advice
 from safechat.adlm.runner import Decoder
@@ -15,11 +19,13 @@ from safechat.runtime.adapters import SHIPPED, Adapter, BaseModelRef, open_adapt
 from safechat.runtime.engine import Placement
 from safechat.runtime.hub import config_folder
 from safechat.runtime.lazy import Lazy
-from safechat.text.sentences import sentences
 
 MAX_NEW_TOKENS = 128
 TEMPERATURE = 0.6
 TOP_P = 0.9
+
+_LONGEST_HOLD_CHARS = 240
+_SENTENCE_END = regex.compile(r"""(?<!^\d+|\n\d+)[.!?。]["')]*\Z|```\Z""")  # not a list's "3."
 
 
 class LocalBackbone(Backbone):
@@ -34,29 +40,43 @@ class LocalBackbone(Backbone):
     def load(self) -> None:
         self._decoder()
 
-    def reply(self, messages: list[Message], options: Options) -> str:
+    def stream(self, messages: list[Message], options: Options) -> Generator[str, None, None]:
         decoder = self._decoder()
         window = decoder.turns.settings.window
         limit = min(options.max_new_tokens or MAX_NEW_TOKENS, window // 2)
         tokens = decoder.sample(
             decoder.turns.fit(messages, window - limit),
-            limit,
             TEMPERATURE if options.temperature is None else options.temperature,
             options.top_p or TOP_P,
             np.random.default_rng(options.seed),
         )
-        text: str = decoder.tokenizer.decode(tokens).strip()
-        return _whole_sentences(text) if len(tokens) == limit else text
+        characters = DecodeStream(skip_special_tokens=True)  # one may take several tokens
+        pieces = (characters.step(decoder.tokenizer, token) or "" for token in tokens)
+        yield from whole_sentences(pieces, limit)
+
+    def reply(self, messages: list[Message], options: Options) -> str:
+        return super().reply(messages, options).rstrip()
+
+    async def areply(self, messages: list[Message], options: Options) -> str:
+        return (await super().areply(messages, options)).rstrip()
 
 
-def _whole_sentences(text: str) -> str:
-    """Drops the unfinished end of a reply that ran out of tokens."""
-    ends = [
-        end
-        for start, end in sentences(text)
-        if text[end - 1] in ".!?" and not text[start : end - 1].isdigit()  # a list's "3."
-    ]
-    return text[: ends[-1]] if ends and ends[-1] > len(text) / 2 else text
+def whole_sentences(pieces: Iterable[str], limit: int) -> Iterator[str]:
+    """Takes at most `limit` pieces, and drops a last sentence that the limit left unfinished."""
+    held, count, begun, between_sentences = "", 0, False, False
+    for piece in islice(pieces, limit):
+        held, count = held + piece, count + 1
+        if text := held.lstrip():
+            # The gap goes out at once: it tells a reader that the sentence before is complete.
+            if begun and (gap := held.removesuffix(text)):
+                yield gap
+            held = text
+        ended = bool(_SENTENCE_END.search(held))
+        if ended or len(text) > _LONGEST_HOLD_CHARS:
+            yield held
+            held, begun, between_sentences = "", True, ended
+    if held.strip() and (count < limit or not between_sentences):
+        yield held.rstrip()
 
 
 def _resolve(

@@ -15,6 +15,7 @@ from safechat.cae_t5.config import CIVIL, TOXIC, CaeT5Config
 from safechat.cae_t5.model import CaeT5Model
 from safechat.data.example import Example
 from safechat.data.registry import training_rows
+from safechat.errors import TrainingError
 from safechat.runtime.batching import by_length
 from safechat.runtime.hub import model_folder
 from safechat.runtime.tokens import load_tokenizer
@@ -50,6 +51,8 @@ class Task(NamedTuple):
 def train(recipe: CaeT5Recipe, run: Run) -> None:
     tokenizer = load_tokenizer(model_folder(recipe.base.name, recipe.base.revision))
     mask_id = tokenizer.token_to_id("<extra_id_0>")
+    if mask_id is None:
+        raise TrainingError(f"{recipe.base.name} has no T5 tokenizer. Choose a T5 as the base.")
 
     def encode(text: str) -> Tokens:
         return list(tokenizer.encode(model_view(text)).ids)

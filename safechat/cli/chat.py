@@ -42,21 +42,24 @@ def chat(
     history: list[dict[str, Any]] = []
     typing, refused = sys.stdin.isatty(), False
     for message in filter(str.strip, _typed_lines() if typing else piped_lines()):
+        if not (typing or as_json):
+            show(f"you> {message}")
         try:
-            reply = pipe.respond(message, operator + history, seed, max_new_tokens=max_new_tokens)
+            stream = pipe.stream(message, operator + history, seed, max_new_tokens=max_new_tokens)
+            for number, text in enumerate(stream):
+                if not as_json:
+                    show(text if number else f"bot> {text}", newline=False)
         except InputError as error:  # one bad line should not cost the conversation
             show(f"error: {error}", err=True)
             refused = True
             continue
-        history = reply.history[len(operator) :][-_KEPT_TURNS:]
+        history = stream.reply.history[len(operator) :][-_KEPT_TURNS:]
         if as_json:
-            typer.echo(reply.model_dump_json())
+            typer.echo(stream.reply.model_dump_json())
             continue
-        if not typing:
-            show(f"you> {message}")
-        for note in _notes(reply, timings):
+        show("")
+        for note in _notes(stream.reply, timings):
             show(f"     · {note}", dim=True)
-        show(f"bot> {reply.text}")
     if refused and not typing:
         raise typer.Exit(1)
 
@@ -102,7 +105,7 @@ def _notes(reply: "Reply", timings: bool) -> Iterator[str]:
     elif bot.action == "block":
         yield f"a draft was dropped ({reasons(bot.verdict) or bot.reason})"
     if reply.fallback:
-        yield "this is a fixed reply"
+        yield "a fixed reply was used"
     if timings:
         for stage in reply.stages:
             yield f"{stage.seconds * 1000:7.1f} ms  {stage.name} ({stage.role}): {stage.outcome}"

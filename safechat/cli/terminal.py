@@ -15,5 +15,5 @@ def piped_lines() -> Iterator[str]:
         yield line.decode("utf-8-sig", "replace").rstrip("\r\n")
 
 
-def show(text: str, *, dim: bool = False, err: bool = False) -> None:
-    typer.secho(_CONTROL.sub("\ufffd", text), dim=dim or None, err=err)
+def show(text: str, *, dim: bool = False, err: bool = False, newline: bool = True) -> None:
+    typer.secho(_CONTROL.sub("\ufffd", text), dim=dim or None, err=err, nl=newline)

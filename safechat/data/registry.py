@@ -53,7 +53,7 @@ _NOT_A_WORD = regex.compile(r"[^\p{L}\p{N}\p{So}]+")
 
 def training_rows(name: str) -> list[Example]:
     """The training split, less every text that is in any corpus's evaluation split."""
-    held_out = _held_out()
+    rows, held_out = _read(name, "train"), _held_out()
 
     def usable(text: str | None) -> bool:
         return bool(text and text.strip() and _comparable(text) not in held_out)
@@ -64,7 +64,7 @@ def training_rows(name: str) -> list[Example]:
             context=row.context if usable(row.context) else None,
             rewrites=tuple(filter(usable, row.rewrites)),
         )
-        for row in _read(name, "train")
+        for row in rows
         if usable(row.text)
     ]
 

@@ -27,7 +27,6 @@ from safechat.training.recipe import Recipe, Schedule
 from safechat.training.run import Losses, Run, progress
 from safechat.training.sampling import Epochs
 
-_LONGEST_CHARS = 420
 _LONGEST_TOKENS = 96
 _STANCE_WEIGHTS = (0.7, 1.2, 2.0)  # people rarely disagree in ToxiChat
 
@@ -41,6 +40,7 @@ class JudgeRecipe(Recipe):
     teacher: BaseModelRef
     lora_rank: PositiveInt
     head_width: PositiveInt
+    longest_chars: PositiveInt  # longer texts are left out: short ones teach more per second
     corpora: dict[str, Share]
     encoder: Schedule
     context: Schedule
@@ -77,7 +77,7 @@ def train(recipe: JudgeRecipe, run: Run) -> None:
 def _labelled_rows(recipe: JudgeRecipe, run: Run) -> list[Row]:
     chosen = []
     for name, share in recipe.corpora.items():
-        examples = [row for row in training_rows(name) if len(row.text) <= _LONGEST_CHARS]
+        examples = [row for row in training_rows(name) if len(row.text) <= recipe.longest_chars]
         run.random(name).shuffle(examples)
         chosen += [(LABELLERS[name], example) for example in examples[: share.rows]] * share.repeat
 

@@ -66,7 +66,7 @@ def _key(job: Job) -> str:
 def _digests(folder: Path) -> dict[str, str]:
     def digest(path: Path) -> str:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
     return {path.name: digest(path) for path in folder.iterdir() if path.name != _DIGESTS_FILE}
 

@@ -1,6 +1,6 @@
 """Turns a hub name or a folder into a local folder. No code and no pickles are fetched."""
 
-from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from safechat.errors import DownloadError, ModelNotFoundError
@@ -33,14 +33,15 @@ def config_folder(name: str) -> Path:
     return _locate(name, None, ("config.json",))
 
 
-def _locate(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
+def _locate(name: str, revision: str | None, patterns: tuple[str, ...]) -> Path:
     folder = Path(name) if Path(name).is_dir() else _download(name, revision, patterns)
     if not (folder / "config.json").is_file():
         raise ModelNotFoundError(f"{name} has no config.json, so it is not a transformers model.")
     return folder
 
 
-def _download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
+@cache  # one look at the hub, and one progress bar, for each model
+def _download(name: str, revision: str | None, patterns: tuple[str, ...]) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 

@@ -17,7 +17,6 @@ def plain_tokenizer(tokenizer: Tokenizer) -> Tokenizer:
     # Some models leave their control tokens, such as <tool_call>, unmarked.
     added = tokenizer.get_added_tokens_decoder().values()
     tokenizer.add_special_tokens([t.content for t in added if not t.special and "<" in t.content])
-    tokenizer.encode_special_tokens = (
-        True  # "<|im_start|>" typed by a user is spelt out, not obeyed
-    )
+    # "<|im_start|>" typed by a user is spelt out, not obeyed.
+    tokenizer.encode_special_tokens = True
     return tokenizer

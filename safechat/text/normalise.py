@@ -33,11 +33,15 @@ def normalise(text: str) -> str:
     if not text.isascii():
         text = _REPEATED_NAME.sub(r"\1", emoji.demojize(text, delimiters=(" :", ": ")))
         text = _EMOJI_NAME.sub(lambda name: f" :{name[1].replace('_', ' ')}: ", text)
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).lower().replace("’", "'")
+    text = unicodedata.normalize("NFKC", visible(text)).lower().replace("’", "'")
     text = _MARKDOWN.sub("", _DECORATION.sub("", text))
     text = _SPACED.sub(lambda letters: letters[0].replace(letters[1], ""), text)
     text = _WORD.sub(_respell, text)
     return " ".join(_STRETCHED.sub(r"\1\1", text).split())
+
+
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
 
 
 def _respell(match: regex.Match[str]) -> str:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import regex
 
 WINDOW_CHARS = 300
+_LONGEST_WAIT_CHARS = 240
 
 _BOUNDARY = regex.compile(
     r"""(?<![.!?…])(?<!\b(?i:mr|mrs|ms|dr|st|vs|e\.g|i\.e))[.!?…]++["'”’)\]*_~|]*+(?=\s)"""
     r"|[。！？]++|\n"
 )
+_LAST_WORD_END = regex.compile(r"(?r)(?<=\S)\s")
 # Invisible characters take no room, or padding a word with them would cut it in two.
 _VISIBLE = r"(?:.[\p{Default_Ignorable_Code_Point}\p{M}]*+)"
 _PIECE = regex.compile(
@@ -48,3 +50,14 @@ def windows(text: str) -> list[list[Extent]]:
         runs[-1].append(sentence)
         room -= size
     return runs
+
+
+def settled_end(text: str, start: int) -> int | None:
+    """Where the sentence at `start` ends, once no text that may still arrive can move that."""
+    ahead = text[start : start + _LONGEST_WAIT_CHARS]
+    if (boundary := _BOUNDARY.search(ahead)) and boundary.end() < len(ahead):
+        return start + boundary.end()
+    if len(ahead) < _LONGEST_WAIT_CHARS:
+        return None
+    gap = _LAST_WORD_END.search(ahead)
+    return start + (gap.start() if gap else len(ahead))

@@ -10,7 +10,7 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from statistics import fmean
 from typing import TypeVar
@@ -28,7 +28,7 @@ from safechat.runtime.batching import pad
 from safechat.runtime.graphs import usable_device
 from safechat.runtime.storage import replacing
 from safechat.runtime.weights import save_adapter, trainable
-from safechat.training.recipe import RECIPE_FILE, Recipe, Schedule
+from safechat.training.recipe import RECIPE_FILE, Recipe, Schedule, read_recipe
 
 CHECKPOINT_SECONDS = 60.0
 WARM_UP_SHARE = 0.05
@@ -45,6 +45,7 @@ class Run:
     def __init__(
         self, recipe: Recipe, output: Path, *, device: str = "cpu", restart: bool = False
     ) -> None:
+        self._settings = recipe
         self.seed = recipe.seed
         self.output = output
         self.device = usable_device(device)
@@ -122,8 +123,11 @@ class Run:
     def save(self, config: AdapterConfig, model: nn.Module) -> None:
         save_adapter(self.output, config, model)
         recipe = self.output / RECIPE_FILE
-        if not recipe.exists():  # one that is there already may be the user's own, with comments
-            recipe.write_text(self._recipe, "utf-8")
+        # The one that is there may be the user's own, with comments. Keep it if it says the same.
+        with suppress(TrainingError):
+            if read_recipe(recipe, type(self._settings)) == self._settings:
+                return
+        recipe.write_text(self._recipe, "utf-8")
 
 
 def progress(items: Iterable[Item], description: str) -> Iterator[Item]:
