@@ -18,7 +18,8 @@ def suppress(own: Floats, civil: Floats, toxic: Floats, alpha: float) -> Floats:
     The paper adds this penalty to the civil logits. Adding it to the backbone's own keeps its
     voice. Raw logits have an arbitrary offset, so the difference is between log-probabilities.
     """
-    return own + np.float32(alpha) * np.minimum(log_softmax(civil) - log_softmax(toxic), 0)
+    penalty: Floats = alpha * np.minimum(log_softmax(civil) - log_softmax(toxic), 0)
+    return own + penalty
 
 
 def sample(logits: Floats, temperature: float, top_p: float, rng: np.random.Generator) -> int:

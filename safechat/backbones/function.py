@@ -1,6 +1,5 @@
 """A bot of one's own, as a function of the messages: sync or async, whole or streamed."""
 
-from asyncio import to_thread
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
@@ -17,7 +16,7 @@ from typing import Any
 from safechat.backbones.base import Backbone, Options
 from safechat.errors import BackboneError
 from safechat.inputs import Message
-from safechat.runtime.iterators import as_async, as_sync
+from safechat.runtime.iterators import as_async, as_sync, on_own_thread
 
 Answer = str | Iterable[str] | AsyncIterable[str]
 ReplyFunction = Callable[[list[Message]], Answer | Awaitable[Answer]]
@@ -34,7 +33,7 @@ class FunctionBackbone(Backbone):
             yield from map(_text, chunks)
 
     async def astream(self, messages: list[Message], options: Options) -> AsyncGenerator[str, None]:
-        answer = await to_thread(self._function, deepcopy(messages))
+        answer = await on_own_thread(lambda: self._function(deepcopy(messages)))
         async with aclosing(as_async(_chunks(answer))) as chunks:
             async for chunk in chunks:
                 yield _text(chunk)

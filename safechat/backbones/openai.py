@@ -1,7 +1,6 @@
 """Any endpoint that speaks OpenAI's chat completions."""
 
 import json
-from asyncio import to_thread
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -12,6 +11,7 @@ from httpx_sse import EventSource, SSEError
 from safechat.backbones.base import Backbone, Options
 from safechat.errors import BackboneError, InputError
 from safechat.inputs import Message, checked_text
+from safechat.runtime.iterators import on_own_thread
 from safechat.runtime.network import retrying
 
 
@@ -54,7 +54,7 @@ class OpenAIBackbone(Backbone):
             return _said(json.loads(response.read())["choices"][0]["message"])
 
     async def areply(self, messages: list[Message], options: Options) -> str:
-        return await to_thread(self.reply, messages, options)
+        return await on_own_thread(lambda: self.reply(messages, options))
 
     def stream(self, messages: list[Message], options: Options) -> Generator[str, None, None]:
         finished = False

@@ -18,7 +18,7 @@ def build(folder: str) -> Bundle:
     return Bundle(
         load_tokenizer(model_folder(base.name, base.revision)),
         {
-            "reader": Graph(model.reader, [ids]),
-            "relater": Graph(model.relater, [reply, context], quantise=False),
+            "reader": Graph(model.reader, [ids], quantise="rows"),
+            "relater": Graph(model.relater, [reply, context], quantise=None),
         },
     )

@@ -33,7 +33,7 @@ class _Flat(nn.Module):
 
 def export(graph: Graph, path: Path) -> None:
     if graph.quantise:
-        quantise(graph.module)
+        quantise(graph.module, graph.quantise)
     examples = [given.example for given in graph.inputs]
     shapes = [dict.fromkeys(given.free_axes, torch.export.Dim.DYNAMIC) for given in graph.inputs]
     try:

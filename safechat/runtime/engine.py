@@ -57,7 +57,12 @@ def _session(path: Path) -> Network:
     options.log_severity_level = 3
     # Sessions take turns, and one that spun on after its run would slow the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        path,
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["SkipLayerNormFusion"],  # the fused kernel is the slower one
+    )
     names = [node.name for node in session.get_inputs()]
 
     def run(*inputs: Any) -> Sequence[Any]:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from safechat.errors import InputError
 from safechat.runtime.cache import Job
 from safechat.runtime.engine import Engine, Network
+from safechat.runtime.quantise import Scheme
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Input:
 class Graph:
     module: nn.Module
     inputs: Sequence[Input]
-    quantise: bool = True
+    quantise: Scheme | None = "blocks"
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
-"""Reads any stream, sync or async, from either side. Closing the reader closes the stream."""
+"""Reads any stream, sync or async, from either side. A reader that stops early closes it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,10 +12,10 @@ Item = TypeVar("Item")
 def as_sync(source: Iterable[Item] | AsyncIterable[Item]) -> Generator[Item, None, None]:
     if isinstance(source, Iterable):
         try:
-            for item in source:  # noqa: UP028 - `yield from` would close a generator twice
-                yield item
-        finally:
+            yield from source
+        except GeneratorExit:
             getattr(source, "close", lambda: None)()
+            raise
         return
     items, loop = as_async(source), asyncio.Runner()
 
@@ -37,10 +38,12 @@ async def as_async(source: Iterable[Item] | AsyncIterable[Item]) -> AsyncGenerat
         try:
             async for item in source:
                 yield item
-        finally:
+        except (GeneratorExit, asyncio.CancelledError):
             # Generators and httpx have aclose(); the OpenAI client's streams have close().
-            if close := getattr(source, "aclose", None) or getattr(source, "close", None):
-                await close()
+            close = getattr(source, "aclose", None) or getattr(source, "close", lambda: None)
+            if isinstance(closed := close(), Awaitable):
+                await closed
+            raise
         return
     items = as_sync(source)
 
@@ -57,3 +60,11 @@ async def as_async(source: Iterable[Item] | AsyncIterable[Item]) -> AsyncGenerat
     finally:
         thread.submit(items.close)
         thread.shutdown(wait=False)
+
+
+async def on_own_thread(call: Callable[[], Item]) -> Item:
+    """For a call that may wait for minutes: a few of those would use up asyncio's own threads."""
+    thread = ThreadPoolExecutor(1)
+    result = thread.submit(copy_context().run, call)
+    thread.shutdown(wait=False)
+    return await asyncio.wrap_future(result)

@@ -1,18 +1,27 @@
 """Swaps a module's big tensors for 8-bit ones, ready for export.
 
-Linear layers become ONNX Runtime's MatMulNBits, which scales activations row by row. Dynamic int8
-would share one scale across a batch, and a score would then depend on its batch-mates.
+Activations are scaled row by row, or finer. ONNX's own dynamic int8 would share one scale across
+a batch, and a score would then depend on its batch-mates. There are two schemes:
+
+- "blocks" scales every 32 values. It is precise enough for a decoder, which waits on memory.
+- "rows" has one scale for each row. Its plain integer product is about three times as fast on
+  AVX2, which suits an encoder, since that waits on arithmetic.
 """
+
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+Scheme = Literal["blocks", "rows"]
+
 _BLOCK = 32
 _SMALLEST = 2**15  # below this many weights there is only precision to lose
 
 
-def quantise(module: nn.Module) -> None:
+def quantise(module: nn.Module, scheme: Scheme) -> None:
+    linear = _RowLinear if scheme == "rows" else _BlockLinear
     for name, layer in list(module.named_modules(remove_duplicate=False)):
         weight = getattr(layer, "weight", None)
         if not isinstance(weight, Tensor) or weight.numel() < _SMALLEST:
@@ -22,28 +31,65 @@ def quantise(module: nn.Module) -> None:
         elif type(layer) in (nn.Linear, Conv1D):
             weight = weight.T if type(layer) is Conv1D else weight
             if weight.shape[1] % _BLOCK == 0:
-                module.set_submodule(name, _Linear(weight, getattr(layer, "bias", None)))
+                module.set_submodule(name, linear(weight, getattr(layer, "bias", None)))
 
 
-def _round(values: Tensor) -> tuple[Tensor, Tensor]:
-    """Symmetric 8-bit codes along the last axis, and their scales."""
-    scales = values.abs().amax(-1, keepdim=True).clamp_min(1e-12) / 127
+def _scales(values: Tensor, largest: int = 127) -> Tensor:
+    return values.abs().amax(-1, keepdim=True).clamp_min(1e-12) / largest
+
+
+def _round(values: Tensor, largest: int = 127) -> tuple[Tensor, Tensor]:
+    """Symmetric codes along the last axis, and their scales."""
+    scales = _scales(values, largest)
     return (values / scales).round_(), scales
 
 
 class _Embedding(nn.Module):
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        codes, scales = _round(weight)
-        self.codes = nn.Buffer(codes.to(torch.int8))
-        self.scales = nn.Buffer(scales)
+        # A part at a time, or a multilingual table would need a gigabyte of scratch space.
+        parts = [
+            (codes.to(torch.int8), scales) for codes, scales in map(_round, weight.split(4096))
+        ]
+        self.codes, self.scales = (nn.Buffer(torch.cat(side)) for side in zip(*parts, strict=True))
 
     def forward(self, ids: Tensor) -> Tensor:
         rows = nn.functional.embedding(ids, self.codes)
         return rows.float() * nn.functional.embedding(ids, self.scales)
 
 
-class _Linear(nn.Module):
+class _RowLinear(nn.Module):
+    weight = None
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        # AVX2 adds two products in 16 bits, which larger weights would overflow.
+        codes, scales = _round(weight, largest=64)
+        self.codes = nn.Buffer(codes.T.to(torch.int8).contiguous())
+        self.scales = nn.Buffer(scales.flatten())
+        self.unit = nn.Buffer(torch.tensor(1.0))
+        self.middle = nn.Buffer(torch.tensor(128, dtype=torch.uint8))
+        self.bias = bias
+
+    def forward(self, states: Tensor) -> Tensor:
+        scales = _scales(states)
+        codes = torch.onnx.ops.symbolic(
+            "QuantizeLinear",
+            (states / scales, self.unit, self.middle),
+            dtype=torch.uint8,
+            shape=states.shape,
+        )
+        product = scales * torch.onnx.ops.symbolic(
+            "com.microsoft::MatMulIntegerToFloat",
+            (codes, self.codes, self.unit, self.scales, self.middle),
+            dtype=states.dtype,
+            shape=(*states.shape[:-1], len(self.scales)),
+            version=1,
+        )
+        return product if self.bias is None else product + self.bias
+
+
+class _BlockLinear(nn.Module):
     weight = None  # T5 asks its layers for one, to see whether to cast
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
