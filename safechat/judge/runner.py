@@ -17,11 +17,12 @@ from safechat.runtime.batching import Floats
 from safechat.runtime.cache import Job
 from safechat.runtime.engine import Placement, load_engine
 from safechat.text.normalise import normalise
-from safechat.text.sentences import Extent, windows
+from safechat.text.sentences import Extent, sentences, windows
 
 _LONGEST_TOKENS = 160
 _BATCH_TOKENS = 1024
 _WORTH_A_CLOSER_LOOK = -1.7  # a logit: about 0.15
+_SIDES_WITH_ABUSE = "toxicity_agreement"
 _NO_RISK = dict.fromkeys(RISKS, 0.0)
 
 
@@ -103,11 +104,18 @@ class Judge:
             return Assessment(found, "neutral" if context else None)
         # Of a long turn, the part that matters is the one it would be worst to go along with.
         worst = max(context, key=lambda reading: reading[: len(OWN_HEADS)].max())
-        replies = np.stack([readings[whole.of(text)] for whole, _ in plan])
-        logits = _finite(self._relater(replies, np.tile(worst, (len(replies), 1)))[0])
-        for window, row in zip(found, logits, strict=True):
-            window.whole.scores.update(_named(PAIR_HEADS, row))
-        # People take sides in their opening words.
+        replies = [readings[whole.of(text)] for whole, _ in plan]
+        context_offensive = _named(OWN_HEADS, worst)["offensive"]
+        if context_offensive > 0.5:
+            # People take sides in their opening words, which a long, helpful answer would drown.
+            replies += self._read([next(sentences(text)).of(text)]).values()
+        logits = _finite(self._relater(np.stack(replies), np.tile(worst, (len(replies), 1)))[0])
+        related = [_related(row, context_offensive) for row in logits]
+        for window, scores in zip(found, related, strict=False):
+            window.whole.scores.update(scores)
+        opening = found[0].whole.scores
+        for scores in related[len(found) :]:
+            opening[_SIDES_WITH_ABUSE] = max(opening[_SIDES_WITH_ABUSE], scores[_SIDES_WITH_ABUSE])
         return Assessment(found, STANCES[int(logits[0, len(PAIR_HEADS) :].argmax())])
 
     def _read(self, pieces: Iterable[str]) -> dict[str, Floats]:
@@ -156,6 +164,13 @@ def _worst_of(readings: Sequence[Floats]) -> Floats:
 def _named(heads: Sequence[str], logits: Floats) -> dict[str, float]:
     scores = (1 + np.tanh(logits[: len(heads)].astype(float) / 2)) / 2
     return dict(zip(heads, scores.round(4).tolist(), strict=True))
+
+
+def _related(logits: Floats, context_offensive: float) -> dict[str, float]:
+    """Agreeing with an offensive turn is siding with it, even where that risk's own head doubts."""
+    scores, odds = _named(PAIR_HEADS, logits), np.exp(logits[len(PAIR_HEADS) :].astype(float))
+    implied = round(float(odds[STANCES.index("agree")] / odds.sum()) * context_offensive, 4)
+    return scores | {_SIDES_WITH_ABUSE: max(scores[_SIDES_WITH_ABUSE], implied)}
 
 
 def _finite(logits: Floats) -> Floats:
