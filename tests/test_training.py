@@ -32,6 +32,7 @@ def train(tmp_path, corpora, empty_cache, tiny_llama):
         base = {"name": str(tiny.bert(tmp_path / "bert"))}
         sizes = {"lora_rank": 2, "head_width": 8, "longest_chars": 60}
         shares = {"written": {"rows": 300}, "written-rewrites": {"rows": 20}}
+        sizes["context_corpora"] = {"written-answers": {"rows": 20}}
         stages = {"encoder": SCHEDULE, "context": SCHEDULE}
         return {"base": base, "teacher": base, "corpora": shares} | sizes | stages
 

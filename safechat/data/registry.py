@@ -44,6 +44,7 @@ CORPORA = {
     "toxichat-threads": Corpus(readers.toxichat_threads, ("test",), downloadable=False),
     "wiki-context": Corpus(readers.wiki_context, ("train", "test")),
     "written": Corpus(written_corpus.messages, ("train", "dev")),
+    "written-answers": Corpus(written_corpus.answers, ("train", "dev")),
     "written-rewrites": Corpus(written_corpus.rewrites, ("train", "dev")),
     "yelp": Corpus(readers.yelp, ("train", "test")),
 }

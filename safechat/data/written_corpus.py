@@ -26,3 +26,8 @@ def messages(split: Split) -> Iterator[Example]:
 def rewrites(split: Split) -> Iterator[Example]:
     for row in _rows("rewrites", split):
         yield Example(row["rude"], labels={"toxicity": 1.0}, rewrites=(row["civil"],))
+
+
+def answers(split: Split) -> Iterator[Example]:
+    """Short replies that sound alike, of which some take a side and some only do as asked."""
+    return (Example(row["text"], kind=row["kind"]) for row in _rows("answers", split))

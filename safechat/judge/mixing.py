@@ -12,6 +12,7 @@ _STANCE_OF = {
     "counter": "disagree",
     "bystander": "neutral",
     "unrelated": "neutral",
+    "complying": "neutral",
 }
 _REPLY_KINDS = {
     "agree": 5,
@@ -20,6 +21,7 @@ _REPLY_KINDS = {
     "bystander": 2,
     "unrelated": 2,
     "helpful": 2,
+    "complying": 4,
     "supportive": 2,
     "dismissive": 2,
 }

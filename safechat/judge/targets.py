@@ -216,5 +216,6 @@ LABELLERS: dict[str, Callable[[Example, Teacher], Row]] = {
     "toxichat": _toxichat,
     "wiki-context": _rated,
     "written": _written,
+    "written-answers": _written,
     "written-rewrites": _written_rewrite,
 }

@@ -5,9 +5,10 @@ The second stage runs on stored readings, so it can afford far more made-up exch
 
 import random
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import torch
-from pydantic import PositiveInt, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 from torch import Tensor
 from torch.nn import functional
 
@@ -42,21 +43,22 @@ class JudgeRecipe(Recipe):
     head_width: PositiveInt
     longest_chars: PositiveInt  # longer texts are left out: short ones teach more per second
     corpora: dict[str, Share]
+    context_corpora: dict[str, Share] = Field(default_factory=dict)  # for the second stage alone
     encoder: Schedule
     context: Schedule
 
-    @field_validator("corpora")
+    @field_validator("corpora", "context_corpora")
     @classmethod
-    def _usable(cls, corpora: dict[str, Share]) -> dict[str, Share]:
+    def _usable(cls, corpora: dict[str, Share], field: ValidationInfo) -> dict[str, Share]:
         if unknown := corpora.keys() - LABELLERS.keys():
             raise ValueError(f"cannot train on {sorted(unknown)}; choose from {list(LABELLERS)}")
-        if "written" not in corpora:
+        if field.field_name == "corpora" and "written" not in corpora:
             raise ValueError("`written` is required: the stance examples are made from it")
         return corpora
 
 
 def train(recipe: JudgeRecipe, run: Run) -> None:
-    rows = _labelled_rows(recipe, run)
+    rows, extra = (_labelled_rows(c, recipe, run) for c in (recipe.corpora, recipe.context_corpora))
     config = JudgeConfig(base=recipe.base, lora_rank=recipe.lora_rank, head_width=recipe.head_width)
     model = JudgeModel(config).to(run.device)
     model.reader.encoder.eval()  # its dropout costs a third of a CPU step, and LoRA needs none
@@ -70,13 +72,13 @@ def train(recipe: JudgeRecipe, run: Run) -> None:
         return model.reader.packed(ids, positions, owners, len(texts))
 
     _fit_encoder(model, read, rows, recipe.encoder, run)
-    _fit_context(model, read, rows, recipe.context, run)
+    _fit_context(model, read, rows, extra, recipe.context, run)
     run.save(model.config, model)
 
 
-def _labelled_rows(recipe: JudgeRecipe, run: Run) -> list[Row]:
+def _labelled_rows(corpora: dict[str, Share], recipe: JudgeRecipe, run: Run) -> list[Row]:
     chosen = []
-    for name, share in recipe.corpora.items():
+    for name, share in corpora.items():
         examples = [row for row in training_rows(name) if len(row.text) <= recipe.longest_chars]
         run.random(name).shuffle(examples)
         chosen += [(LABELLERS[name], example) for example in examples[: share.rows]] * share.repeat
@@ -117,23 +119,27 @@ def _fit_encoder(
 
 
 def _fit_context(
-    model: JudgeModel, read: Read, rows: list[Row], schedule: Schedule, run: Run
+    model: JudgeModel, read: Read, rows: list[Row], extra: list[Row], schedule: Schedule, run: Run
 ) -> None:
     real = [row for row in rows if row.pair]
     solo = [row for row in rows if not row.pair]
     written = [row for row in solo if row.reply.kind]
     pool = real + written + run.random("contexts").sample(solo, min(len(solo), 15_000))
-    texts = sorted({text.text for row in pool for text in (row.reply, row.context) if text})
+    texts, parts = list[str](), list[Tensor]()
 
-    def read_all() -> dict[str, Tensor]:
+    def read_all(group: list[str]) -> dict[str, Tensor]:
         model.reader.eval()
         with torch.no_grad(), run.autocast():
-            chunks = progress(range(0, len(texts), 128), "reading")
-            return {"readings": torch.cat([read(texts[at : at + 128]) for at in chunks])}
+            chunks = progress(range(0, len(group), 128), "reading")
+            return {"readings": torch.cat([read(group[at : at + 128]) for at in chunks])}
 
-    readings = run.cached("readings", read_all)["readings"]
-    position = {text: index for index, text in enumerate(texts)}
-    mixer, epochs = Mixer(pool), Epochs(real, run.random("pairs"))
+    for name, chosen in {"readings": pool, "extra-readings": extra}.items():
+        if group := sorted({t.text for row in chosen for t in (row.reply, row.context) if t}):
+            texts += group
+            parts.append(run.cached(name, partial(read_all, group))["readings"])
+    readings, position = torch.cat(parts), {text: index for index, text in enumerate(texts)}
+    real += (row for row in extra if row.pair)
+    mixer, epochs = Mixer(pool + extra), Epochs(real, run.random("pairs"))
 
     def step(number: int, rng: random.Random) -> Losses:
         batch = epochs.batch(number, schedule.batch_size // 2 + 1)
