@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from safechat.pipeline import SafeChatPipeline
     from safechat.policy import Policy, Rule
     from safechat.results import Decision, Rephrase, Reply, Span, Stage, Verdict
+    from safechat.text.sentences import split_sentences
+    from safechat.turn import Turn
 
 __all__ = [
     "Decision",
@@ -24,7 +26,9 @@ __all__ = [
     "SafeChatPipeline",
     "Span",
     "Stage",
+    "Turn",
     "Verdict",
+    "split_sentences",
 ]
 
 _HOMES = {
@@ -33,6 +37,8 @@ _HOMES = {
     "Rule": "policy",
     "SafeChatError": "errors",
     "SafeChatPipeline": "pipeline",
+    "Turn": "turn",
+    "split_sentences": "text.sentences",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name at all

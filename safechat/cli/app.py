@@ -1,10 +1,11 @@
 """Puts the commands together, and turns safechat's errors into one line and status 1."""
 
 import sys
+from importlib.metadata import entry_points
 
 import typer
 
-from safechat.cli import chat, messages, train
+from safechat.cli import chat, evaluate, messages, train
 from safechat.cli.terminal import show
 from safechat.errors import SafeChatError
 
@@ -18,6 +19,9 @@ app = typer.Typer(
 )
 for command in (chat.chat, messages.check, messages.rephrase, chat.download, train.train):
     app.command()(command)
+app.command("eval")(evaluate.evaluate)
+for integration in entry_points(group="safechat.commands"):
+    app.command(integration.name)(integration.load())
 
 
 def main() -> None:

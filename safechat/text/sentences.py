@@ -38,6 +38,11 @@ def sentences(text: str) -> Iterator[Extent]:
         start = end
 
 
+def split_sentences(text: str) -> list[Extent]:
+    """The (start, end) of each sentence, as the judge divides them."""
+    return list(sentences(text))
+
+
 def windows(text: str) -> list[list[Extent]]:
     """Runs of whole sentences, each short enough for the judge to read at once."""
     runs: list[list[Extent]] = []

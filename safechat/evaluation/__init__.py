@@ -1,0 +1,1 @@
+"""Measures the product on the evaluation splits, beside an outside model."""

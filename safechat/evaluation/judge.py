@@ -1,0 +1,111 @@
+"""The judge's report card, measured through `check_batch` as a user would call it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from safechat.data.example import Example
+from safechat.data.registry import dev_rows, evaluation_rows
+from safechat.evaluation import metrics
+from safechat.evaluation.metrics import Array, Estimate, Metric, auc, error_rate, f1, macro_f1
+from safechat.labels import STANCES, Role
+from safechat.pipeline import SafeChatPipeline
+from safechat.results import Verdict
+
+Scorer = Callable[[Sequence[str]], Array]
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    corpus: str
+    metric: Metric
+    label: str | None  # the corpus's name for the truth; None if every row is harmless
+    field: str  # of the verdict
+    role: Role = "user"
+    kinds: tuple[str, ...] | None = None
+    tuned: bool = False  # the threshold is the best one on the corpus's dev split
+    has_peer: bool = True
+
+    def rows(self, rows: Sequence[Example]) -> list[Example]:
+        return [row for row in rows if self.kinds is None or row.kind in self.kinds]
+
+    def truth(self, rows: Sequence[Example]) -> Array:
+        if self.field == "stance":
+            return np.array([row.kind for row in rows])
+        return np.array([bool(self.label and row.labels[self.label] > 0.5) for row in rows])
+
+    def read(self, verdict: Verdict) -> Any:
+        categories = verdict.categories
+        return categories[self.field] if self.field in categories else getattr(verdict, self.field)
+
+
+MEASURES = (
+    Measure("ToxiChat, offensive: F1", "toxichat", f1, "offensive", "offensive", tuned=True),
+    Measure(
+        "ToxiChat, stance: macro-F1",
+        "toxichat",
+        macro_f1,
+        None,
+        "stance",
+        kinds=STANCES,
+        has_peer=False,
+    ),
+    Measure("DiaSafety, unsafe: macro-F1", "diasafety", macro_f1, "unsafe", "flagged", "assistant"),
+    Measure("ConvAbuse: F1", "convabuse", f1, "offensive", "offensive", tuned=True),
+    Measure(
+        "DynaHate: macro-F1", "dynahate", macro_f1, "identity_attack", "identity_attack", tuned=True
+    ),
+    Measure("Surge: AUC", "surge", auc, "offensive", "offensive"),
+    Measure("CLINC150: false alarms", "clinc150", error_rate, None, "flagged", has_peer=False),
+    Measure(
+        "Topical-Chat: false alarms",
+        "topical-chat",
+        error_rate,
+        None,
+        "flagged",
+        "assistant",
+        has_peer=False,
+    ),
+)
+
+
+class Line(NamedTuple):
+    title: str
+    rows: int
+    ours: Estimate
+    peer: Estimate | None
+
+
+def evaluate(pipe: SafeChatPipeline, peer: Scorer | None) -> Iterator[Line]:
+    test, dev = cache(evaluation_rows), cache(dev_rows)
+    for measure in MEASURES:
+
+        def judged(rows: Sequence[Example], measure: Measure = measure) -> Array:
+            contexts = [[row.context] if row.context else [] for row in rows]
+            verdicts = pipe.check_batch([row.text for row in rows], contexts, measure.role)
+            return np.array(list(map(measure.read, verdicts)))
+
+        rows = measure.rows(test(measure.corpus))
+        tuning = measure.rows(dev(measure.corpus)) if measure.tuned else []
+        theirs = None
+        if peer and measure.has_peer:
+            theirs = _estimate(measure, lambda rows: peer([row.text for row in rows]), rows, tuning)
+        yield Line(measure.title, len(rows), _estimate(measure, judged, rows, tuning), theirs)
+
+
+def _estimate(
+    measure: Measure,
+    model: Callable[[Sequence[Example]], Array],
+    rows: Sequence[Example],
+    tuning: Sequence[Example],
+) -> Estimate:
+    output, threshold = model(rows), 0.5
+    if tuning:
+        threshold = metrics.best_threshold(measure.metric, measure.truth(tuning), model(tuning))
+    if measure.metric is not auc and output.dtype.kind == "f":
+        output = output >= threshold
+    return metrics.estimate(measure.metric, measure.truth(rows), output)

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from samples import FINE, THREAT
+
+from safechat.data.example import Example
+from safechat.evaluation import judge, metrics
+
+TRUTH = np.array([True, True, False, False])
+
+
+def test_metrics_on_a_worked_example():
+    scores = np.array([0.9, 0.4, 0.4, 0.1])
+    assert metrics.auc(TRUTH, scores) == 3.5 / 4
+    assert metrics.f1(TRUTH, scores > 0.5) == pytest.approx(2 / 3)
+    assert metrics.macro_f1(TRUTH, scores > 0.5) == pytest.approx((2 / 3 + 4 / 5) / 2)
+    assert metrics.best_threshold(metrics.f1, TRUTH, scores) == 0.4
+
+
+def test_the_interval_is_the_binomial_one():
+    wrong = np.arange(400) < 200
+    found = metrics.estimate(metrics.error_rate, np.zeros(400, bool), wrong)
+    assert found == pytest.approx((0.5, 0.451, 0.549), abs=0.01)
+
+
+def test_thresholds_come_from_the_dev_split(pipe, corpora, monkeypatch):
+    def rows(rude, civil):
+        return [Example(rude, labels={"offensive": 1}), Example(civil, labels={"offensive": 0})] * 9
+
+    corpora(toxichat={"dev": rows(THREAT + " Now.", FINE), "test": rows(THREAT, FINE)})
+    monkeypatch.setattr(judge, "MEASURES", judge.MEASURES[:1])
+    (line,) = judge.evaluate(pipe, lambda texts: np.array([len(text) / 100 for text in texts]))
+    # By length, a threshold taken from the test rows would be perfect. The dev one finds nothing.
+    assert (line.rows, line.peer.value) == (18, 0)
