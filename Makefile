@@ -1,24 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: chat test format
+.PHONY: chat test format bench
 
 chat: .venv/installed
 	@$(BIN)/safechat chat $(ARGS)
 
-test: .venv/installed
+test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest $(ARGS)
 
-format: .venv/installed
+format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+# One of benchmarks/: make bench NAME=server
+bench: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/$(NAME).py
+
 # pip must not swallow lines that were piped to `make chat`.
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed .venv/installed-dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]' < /dev/null
-	@touch $@
+	$(BIN)/pip install -c constraints.txt -e '.$(if $(findstring -dev,$@),[dev])' < /dev/null
+	@touch .venv/installed $@
