@@ -1,0 +1,81 @@
+"""Fits users' text into Discord's messages, where it must ping nobody and pose as nothing."""
+
+import io
+import logging
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import aiohttp
+import discord
+
+MESSAGE_CHARS = 2000
+SILENT = discord.AllowedMentions.none()
+# discord.py has retried by the time it raises one of these, so nothing here retries again.
+DISCORD_FAILED = (discord.HTTPException, aiohttp.ClientError, OSError)
+
+log = logging.getLogger(__name__)
+
+
+def units(text: str) -> int:
+    """Length in UTF-16, which is never less than Discord's own count."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _head(text: str, room: int) -> str:
+    return text.encode("utf-16-le")[: 2 * room].decode("utf-16-le", "ignore")
+
+
+def shortened(text: str, room: int) -> str:
+    return text if units(text) <= room else _head(text, room - 1) + "…"
+
+
+def in_parts(text: str, room: int = MESSAGE_CHARS) -> Iterator[str]:
+    while units(text) > room:
+        head = _head(text, room)
+        gaps = (head.rfind(gap) + 1 for gap in ("\n", ". ", " "))
+        cut = next((at for at in gaps if at > len(head) // 2), len(head))
+        yield text[:cut]
+        text = text[cut:]
+    yield text
+
+
+def literal(text: str, room: int) -> str:
+    """Shown as typed: a link cannot hide behind a label in the bot's own message."""
+    return shortened(discord.utils.escape_markdown(text, ignore_links=False), room)
+
+
+def with_text(lead: str, text: str) -> dict[str, Any]:
+    """A message that hands someone a text to copy, whole: in a file if it does not fit."""
+    content = f"{lead}\n```\n{text}\n```"
+    if units(content) <= MESSAGE_CHARS and "```" not in text:
+        return {"content": content}
+    return {"content": lead, "files": [discord.File(io.BytesIO(text.encode()), "message.txt")]}
+
+
+async def whisper(interaction: discord.Interaction, content: str = "", **more: Any) -> None:
+    """An answer that only the caller sees."""
+    deferred = interaction.response.is_done()
+    send = interaction.followup.send if deferred else interaction.response.send_message
+    await send(content, ephemeral=True, allowed_mentions=SILENT, **more)
+
+
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, discord.Forbidden):
+        return "the bot lacks a permission (see /safechat status)"
+    if isinstance(error, discord.HTTPException):
+        return f"Discord answered {error.status} (code {error.code})"
+    return "Discord was unreachable" if isinstance(error, DISCORD_FAILED) else "the bot failed"
+
+
+@contextmanager
+def surviving(task: str) -> Iterator[None]:
+    """Logs a failure without its message, which may quote a user, and carries on."""
+    try:
+        yield
+    except DISCORD_FAILED as error:
+        log.warning("Could not %s: %s", task, cause_of(error))
+    except Exception as error:
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        log.error("Could not %s: %s\n%s", task, type(error).__name__, frames)
