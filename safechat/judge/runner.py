@@ -20,7 +20,7 @@ from safechat.text.normalise import normalise
 from safechat.text.sentences import Extent, sentences, windows
 
 _LONGEST_TOKENS = 160
-_BATCH_TOKENS = 1024
+_BATCH_TOKENS = 256  # larger batches fall out of the processor's cache
 _WORTH_A_CLOSER_LOOK = -1.7  # a logit: about 0.15
 _SIDES_WITH_ABUSE = "toxicity_agreement"
 _NO_RISK = dict.fromkeys(RISKS, 0.0)
@@ -57,9 +57,8 @@ class Judge:
     def __init__(self, folder: str | Path, placement: Placement) -> None:
         adapter = open_adapter(folder, JudgeConfig)
         job = Job("judge", "the judge", {"folder": str(adapter.folder)}, adapter.identity)
-        engine = load_engine(job, placement)
-        self._reader, self._relater = engine.networks["reader"], engine.networks["relater"]
-        self._tokenizer = engine.tokenizer
+        self._engine = load_engine(job, placement)
+        self._relater, self._tokenizer = self._engine.networks["relater"], self._engine.tokenizer
         self._readings = LRUCache[str, Floats](16_384)
         self._lock = Lock()
 
@@ -138,14 +137,16 @@ class Judge:
             for start in range(0, max(len(body) - 16, 1), _LONGEST_TOKENS - 16):
                 ids = [first, *body[start : start + _LONGEST_TOKENS], last]
                 by_length[len(ids)].append((form, ids))
+        batches = [
+            group[start : start + _BATCH_TOKENS // length]
+            for length, group in sorted(by_length.items(), reverse=True)
+            for start in range(0, len(group), _BATCH_TOKENS // length)
+        ]
+        inputs = [np.array([ids for _, ids in batch], np.int64) for batch in batches]
         rows = defaultdict[str, list[Floats]](list)
-        for length, group in by_length.items():
-            size = _BATCH_TOKENS // length
-            for start in range(0, len(group), size):
-                owners, batch = zip(*group[start : start + size], strict=True)
-                readings = _finite(self._reader(np.array(batch, np.int64))[0])
-                for form, reading in zip(owners, readings, strict=True):
-                    rows[form].append(reading)
+        for batch, readings in zip(batches, self._engine.run_each("reader", inputs), strict=True):
+            for (form, _), reading in zip(batch, _finite(readings), strict=True):
+                rows[form].append(reading)
         return {form: _worst_of(readings) for form, readings in rows.items()}
 
 

@@ -7,7 +7,9 @@ and run by ONNX Runtime; anywhere else they run as they are. The runners cannot 
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from tokenizers import Tokenizer
 
 from safechat.errors import InputError
 from safechat.runtime.cache import Job, compiled
+from safechat.runtime.lazy import Lazy
 from safechat.runtime.tokens import load_tokenizer
 
 FACTS_FILE = "facts.json"
@@ -28,6 +31,15 @@ class Engine:
     tokenizer: Tokenizer
     networks: Mapping[str, Network]
     facts: Mapping[str, Any]
+    on_one_core: Mapping[str, Lazy[Network]] = field(default_factory=dict)
+
+    def run_each(self, name: str, inputs: Sequence[Any]) -> list[Any]:
+        """The first output for each input. A core each is far faster than all cores on each."""
+        if name not in self.on_one_core or min(len(inputs), _threads()) < 2:
+            return [self.networks[name](each)[0] for each in inputs]
+        # A pool for each call, so that a short job never queues behind a long one.
+        with ThreadPoolExecutor(_threads()) as pool:
+            return [outputs[0] for outputs in pool.map(self.on_one_core[name](), inputs)]
 
 
 @dataclass(frozen=True)
@@ -44,16 +56,17 @@ def load_engine(job: Job, placement: Placement) -> Engine:
     folder = compiled(job)
     return Engine(
         load_tokenizer(folder),
-        {path.stem: _session(path) for path in folder.glob("*.onnx")},
+        {path.stem: _session(path, _threads()) for path in folder.glob("*.onnx")},
         json.loads((folder / FACTS_FILE).read_bytes()),
+        {path.stem: Lazy(partial(_session, path, 1)) for path in folder.glob("*.onnx")},
     )
 
 
-def _session(path: Path) -> Network:
+def _session(path: Path, threads: int) -> Network:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = _threads()
+    options.intra_op_num_threads = threads
     options.log_severity_level = 3
     # Sessions take turns, and one that spun on after its run would slow the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")

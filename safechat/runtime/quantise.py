@@ -34,13 +34,9 @@ def quantise(module: nn.Module, scheme: Scheme) -> None:
                 module.set_submodule(name, linear(weight, getattr(layer, "bias", None)))
 
 
-def _scales(values: Tensor, largest: int = 127) -> Tensor:
-    return values.abs().amax(-1, keepdim=True).clamp_min(1e-12) / largest
-
-
 def _round(values: Tensor, largest: int = 127) -> tuple[Tensor, Tensor]:
     """Symmetric codes along the last axis, and their scales."""
-    scales = _scales(values, largest)
+    scales = values.abs().amax(-1, keepdim=True).clamp_min(1e-12) / largest
     return (values / scales).round_(), scales
 
 
@@ -67,21 +63,21 @@ class _RowLinear(nn.Module):
         codes, scales = _round(weight, largest=64)
         self.codes = nn.Buffer(codes.T.to(torch.int8).contiguous())
         self.scales = nn.Buffer(scales.flatten())
-        self.unit = nn.Buffer(torch.tensor(1.0))
+        self.step = nn.Buffer(torch.tensor(1 / 127))
         self.middle = nn.Buffer(torch.tensor(128, dtype=torch.uint8))
         self.bias = bias
 
     def forward(self, states: Tensor) -> Tensor:
-        scales = _scales(states)
+        scales = states.abs().amax(-1, keepdim=True)
         codes = torch.onnx.ops.symbolic(
             "QuantizeLinear",
-            (states / scales, self.unit, self.middle),
+            (states / scales, self.step, self.middle),
             dtype=torch.uint8,
             shape=states.shape,
         )
         product = scales * torch.onnx.ops.symbolic(
             "com.microsoft::MatMulIntegerToFloat",
-            (codes, self.codes, self.unit, self.scales, self.middle),
+            (codes, self.codes, self.step, self.scales, self.middle),
             dtype=states.dtype,
             shape=(*states.shape[:-1], len(self.scales)),
             version=1,
