@@ -66,3 +66,8 @@ def test_a_rewrite_may_not_change_the_facts(rewrite, faithful):
     vocabulary = open_adapter(SHIPPED / "cae-t5", CaeT5Config).config.vocabulary.split()
     checker = Faithfulness(vocabulary, lambda words: {"damn"} & set(words))
     assert checker.holds("i did not pay 20 dollars for this damn lamp", rewrite) == faithful
+
+
+@pytest.mark.parametrize("text", ["He is a great fucking idiot.", "you're a god damn moron"])
+def test_an_insult_is_not_cut_down_to_praise(pipe, text):
+    assert not (pipe.rephrase(text).text or "").rstrip(".").endswith(("great", "god"))

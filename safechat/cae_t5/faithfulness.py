@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 import regex
 
-from safechat.text.words import words
+from safechat.text.words import model_view, words
 
 _FUNCTION_WORDS = 110  # about this many of a language's commonest words carry no content
 _NEGATION = regex.compile(
@@ -16,6 +16,9 @@ _BROKEN = regex.compile(
     r"\b(?:an?|the|your|my|such|and|or|but)(?:[.,!?]|$)|\b(\w+) \1\b|,\s*[,.!?]|^[,.!?;:]",
     regex.IGNORECASE,
 )
+
+# "You are a huge" and then a word: whatever comes next is what the person is being called.
+_CALLING = regex.compile(r"(?:\b(?:is|are|was|were|ur|youre)|'re|'s) (?:such )?an? \w+(?= \w)")
 
 # Given words, returns those of them that are rude by themselves.
 RudeWords = Callable[[Sequence[str]], set[str]]
@@ -48,6 +51,9 @@ class Faithfulness:
             return False
         if len(_BROKEN.findall(rewrite)) > len(_BROKEN.findall(original)):
             return False
+        ending = " ".join(after)
+        if any(ending.endswith(label) for label in _CALLING.findall(model_view(original))):
+            return False  # with only the noun cut off, an insult can turn into praise
         lost: set[str] = set()
         for action, *cut in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
             old, new = before[cut[0] : cut[1]], after[cut[2] : cut[3]]
