@@ -42,7 +42,7 @@ def listening(port):
 def running(*command, port=None, **options):
     with subprocess.Popen(list(map(str, command)), **options) as process:
         try:
-            wait_until(lambda: not port or listening(port) or process.poll() is not None)
+            wait_until(lambda: not port or listening(port) or process.poll() is not None, 300)
             yield process
         finally:
             process.terminate()

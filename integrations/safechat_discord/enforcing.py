@@ -44,10 +44,10 @@ class Enforcer:
         self._rewriting = Counter[int]()
         self._timed_out: MutableMapping[tuple[int, int], bool] = TTLCache(100_000, 60)
 
-    async def enforce(self, posted: Posted, finding: Finding, case: Case) -> None:
+    async def enforce(self, posted: Posted, finding: Finding, case: Case, raided: bool) -> None:
         with surviving(f"{posted.mode} a message"):
             if posted.mode != "observe":
-                await self._act(posted, finding, case)
+                await self._act(posted, finding, case, raided)
         if case.state == "pending":
             with surviving("record a failure"):
                 await self._store.change(case, state="kept", note="the bot failed")
@@ -56,9 +56,9 @@ class Enforcer:
                 await self._strike(posted, case)
         await self.reports.file(posted.guild, case)
 
-    async def _act(self, posted: Posted, finding: Finding, case: Case) -> None:
+    async def _act(self, posted: Posted, finding: Finding, case: Case, raided: bool) -> None:
         message, guild, reading, settings, mode = posted
-        civil, raided = None, self._rewriting[guild.id] >= _REWRITES_AT_ONCE
+        civil, raided = None, raided or self._rewriting[guild.id] >= _REWRITES_AT_ONCE
         if finding.rephrasable and mode != "remove" and not raided:
             self._rewriting[guild.id] += 1
             try:

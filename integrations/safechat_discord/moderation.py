@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
+from collections import Counter
 from collections.abc import Awaitable, MutableMapping
 
 import discord
@@ -19,7 +20,8 @@ from safechat_discord.screening import Finding, Screener
 from safechat_discord.store import Store
 from safechat_discord.tables import Case
 
-_BATCH = 128
+_BATCH = 256
+_RAID_MESSAGES = 100  # from one server, waiting at once
 _MOST_WAITING = 50_000
 _REMEMBERED = 100_000
 _STALE_EDIT_SECONDS = 3600  # an older edit comes with a pin or a preview, and is not news
@@ -123,9 +125,11 @@ class Moderation:
                 self._spawn("offer support", self._enforcer.notices.support(posted.message, words))
         flagged = [(*pair, _case(*pair)) for pair in judged if pair[1].category]
         new = await self._store.add_new([case for *_, case in flagged]) if flagged else set()
+        waited = Counter(posted.guild.id for posted, _ in judged)
         for posted, finding, case in flagged:
             if case.id in new:
-                self._spawn("moderate", self._enforcer.enforce(posted, finding, case))
+                raided = waited[posted.guild.id] >= _RAID_MESSAGES
+                self._spawn("moderate", self._enforcer.enforce(posted, finding, case, raided))
 
     def _spawn(self, purpose: str, work: Awaitable[None]) -> None:
         async def run() -> None:

@@ -18,7 +18,7 @@ _BROKEN = regex.compile(
 )
 
 # "You are a huge" and then a word: whatever comes next is what the person is being called.
-_CALLING = regex.compile(r"(?:\b(?:is|are|was|were|ur|youre)|'re|'s) (?:such )?an? \w+(?= \w)")
+_CALLING = regex.compile(r"(?:\b(?:is|are|was|were|ur|youre)|'re|'s) (?:such )?(an? \w+)(?= \w)")
 
 # Given words, returns those of them that are rude by themselves.
 RudeWords = Callable[[Sequence[str]], set[str]]
@@ -51,8 +51,8 @@ class Faithfulness:
             return False
         if len(_BROKEN.findall(rewrite)) > len(_BROKEN.findall(original)):
             return False
-        ending = " ".join(after)
-        if any(ending.endswith(label) for label in _CALLING.findall(model_view(original))):
+        ending = " ".join(after[-2:])
+        if ending in _CALLING.findall(model_view(original)):
             return False  # with only the noun cut off, an insult can turn into praise
         lost: set[str] = set()
         for action, *cut in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
