@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 Role = Literal["user", "assistant"]
 Context = Sequence[Any]
 
-_BATCH_TEXTS = 32
+_BATCH_TEXTS = 16
 
 
 class Quota:

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 
 from tokenizers import Tokenizer
@@ -21,6 +22,7 @@ from safechat.runtime.lazy import Lazy
 from safechat.runtime.tokens import load_tokenizer
 
 FACTS_FILE = "facts.json"
+_SHORT_JOB = 16  # inputs
 
 # Takes numpy arrays. Returns one, followed by state that is only good for passing back in.
 Network = Callable[..., Sequence[Any]]
@@ -32,14 +34,24 @@ class Engine:
     networks: Mapping[str, Network]
     facts: Mapping[str, Any]
     on_one_core: Mapping[str, Lazy[Network]] = field(default_factory=dict)
+    _callers: set[int] = field(default_factory=set)  # the threads that are in `run_each`
 
     def run_each(self, name: str, inputs: Sequence[Any]) -> list[Any]:
         """The first output for each input. A core each is far faster than all cores on each."""
-        if name not in self.on_one_core or min(len(inputs), _threads()) < 2:
-            return [self.networks[name](each)[0] for each in inputs]
-        # A pool for each call, so that a short job never queues behind a long one.
-        with ThreadPoolExecutor(_threads()) as pool:
-            return [outputs[0] for outputs in pool.map(self.on_one_core[name](), inputs)]
+        self._callers.add(get_ident())
+        try:
+            callers = len(self._callers)
+            if name not in self.on_one_core or (len(inputs) < 2 and callers == 1) or _threads() < 2:
+                return [self.networks[name](each)[0] for each in inputs]
+            network, share = self.on_one_core[name](), _threads() // callers
+            # A long job takes every core all the same, since the others will soon be gone.
+            if share < 2 and len(inputs) <= _SHORT_JOB:
+                return [network(each)[0] for each in inputs]
+            # A pool for each call, so that a short job never queues behind a long one.
+            with ThreadPoolExecutor(_threads()) as pool:
+                return [outputs[0] for outputs in pool.map(network, inputs)]
+        finally:
+            self._callers.discard(get_ident())
 
 
 @dataclass(frozen=True)
