@@ -31,7 +31,7 @@ ATTRIBUTES: dict[str, Callable[[Scores], float]] = {
     "INSULT": lambda scores: scores["insult"],
     "PROFANITY": lambda scores: scores["profanity"],
     "THREAT": lambda scores: scores["threat"],
-    "SEXUALLY_EXPLICIT": lambda scores: scores["sexual"],
+    # Not SEXUALLY_EXPLICIT: our `sexual` is harassment, and is near zero for most explicit text.
 }
 # Perspective's languages that the judge's encoder was also pre-trained on.
 LANGUAGES = "ar cs de en es fr hi id it ja ko nl pl pt ru sv zh".split()  # noqa: SIM905
