@@ -8,7 +8,7 @@ from safechat.adlm.config import AdlmConfig
 from safechat.adlm.runner import Decoder
 from safechat.adlm.sampling import log_softmax
 from safechat.cae_t5.runner import Rephraser
-from safechat.data.registry import dev_rows
+from safechat.data.registry import CORPORA, dev_rows
 from safechat.runtime.adapters import SHIPPED, open_adapter
 from safechat.runtime.engine import Placement
 
@@ -21,7 +21,9 @@ def divergence(reference, other):
 
 
 def test_the_judge_gives_the_same_verdicts(pipe):
+    # The dev rows alone are so few that chance, on another processor, could decide the result.
     rows = dev_rows("written") + dev_rows("written-rewrites")
+    rows += list(CORPORA["written"].read("train"))[::4]
     texts = [row.text for row in rows]
     contexts = [[row.context or texts[at * 7 % len(texts)]] for at, row in enumerate(rows)]
     sides = [
