@@ -10,7 +10,8 @@ import regex
 from safechat.inputs import checked_length, checked_text
 from safechat.moderator import Moderator, Rules
 from safechat.results import Decision, Verdict
-from safechat.ruling import Ruling, joined_verdict
+from safechat.rewriting import IS_CODE, STILL_OFFENSIVE
+from safechat.ruling import Ruling, joined_verdict, why_blocked
 from safechat.text.normalise import visible
 from safechat.text.sentences import Extent, settled_end
 
@@ -84,7 +85,7 @@ class Gate:
         indent = len(sentence) - len(sentence.lstrip())
         self._rulings.append((Extent(start + indent, start + len(sentence.rstrip())), ruling))
         if ruling.action == "block":
-            self._refusal = self._moderator.rephrase("", None, self._rules, ruling).reason
+            self._refusal = why_blocked(ruling.verdict, self._rules)
         elif ruling.support and not self._distress_ok:
             self._refusal = SELF_HARM
         elif ruling.action == "rephrase":
@@ -93,12 +94,12 @@ class Gate:
 
     def _rewrite(self, sentence: str) -> str:
         if self._is_json or self._in_fence:
-            self._refusal = "code and JSON are never rewritten"
+            self._refusal = IS_CODE
             return ""
         alone = self._moderator.rule(sentence, None, self._rules)
         civil = self._moderator.rephrase(sentence, None, self._rules, alone)
         if civil.text is None or self._rule(civil.text).verdict.flagged:
-            self._refusal = civil.reason or "it is still offensive when reworded"
+            self._refusal = civil.reason or STILL_OFFENSIVE
         self._rewritten = True
         return civil.text or ""
 

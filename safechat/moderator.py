@@ -8,7 +8,7 @@ from safechat.judge.runner import Judge
 from safechat.policy import Rule
 from safechat.results import Decision, Rephrase
 from safechat.rewriting import Rewriter
-from safechat.ruling import Ruling, rule_on
+from safechat.ruling import Ruling, rule_on, why_blocked
 from safechat.runtime.engine import Placement
 from safechat.runtime.lazy import Lazy
 
@@ -42,8 +42,7 @@ class Moderator:
             return Rephrase(text=text, verdict=verdict)
         if ruling.action == "rephrase":
             return self.rewriter().rewrite(text, context, verdict, rules)
-        grounds = [name for name in verdict.reasons if rules[name].action == "block"]
-        return Rephrase(text=None, verdict=verdict, reason=f"{grounds[0]} is never passed on")
+        return Rephrase(text=None, verdict=verdict, reason=why_blocked(verdict, rules))
 
     def decide(self, text: str, context: str | None, rules: Rules, ruling: Ruling) -> Decision:
         civil = self.rephrase(text, context, rules, ruling)

@@ -290,6 +290,6 @@ class SafeChatPipeline:
         self, context: Conversation | None, role: Role, policy: PolicySource | None
     ) -> tuple[Gate, streaming.Ending]:
         chosen = self._policy(policy)
-        _, answered, rules = self._case("", context, role, chosen)
-        gate = Gate(self._moderator, rules, answered)
+        rules = chosen.rules(inputs.checked_role(role))
+        gate = Gate(self._moderator, rules, inputs.last_spoken(context))
         return gate, lambda decision: chosen.replies[fixed_reply_name([decision])]

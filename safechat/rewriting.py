@@ -14,6 +14,8 @@ from safechat.text.sentences import Extent
 from safechat.text.words import tokenise
 
 MAX_RUDE_SENTENCES = 100
+IS_CODE = "code and JSON are never rewritten"
+STILL_OFFENSIVE = "it is still offensive when reworded"
 
 # Candidates are tried until one passes, which favours the judge's mistakes. So the bar for a
 # rewrite is well below any threshold for flagging.
@@ -40,7 +42,7 @@ class Rewriter:
         if len(extents) > MAX_RUDE_SENTENCES:
             return refuse(f"it has more than {MAX_RUDE_SENTENCES} rude sentences")
         if any(touches_code(text, extent) for extent in extents):
-            return refuse("code and JSON are never rewritten")
+            return refuse(IS_CODE)
         if not self._faithfulness.knows_language(text):
             return refuse("it is not in a language that the rephraser knows")
         result, dropped = text, False
@@ -52,7 +54,7 @@ class Rewriter:
         if dropped and not self._faithfulness.substance(result):
             return refuse("it is nothing but abuse")
         if rule_on(self._judge.assess([result], [context])[0], rules).verdict.flagged:
-            return refuse("it is still offensive when reworded")
+            return refuse(STILL_OFFENSIVE)
         return Rephrase(text=result, verdict=verdict)
 
     def _civil_sentence(self, sentence: str) -> str | None:

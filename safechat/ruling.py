@@ -72,6 +72,11 @@ def rule_on(assessment: Assessment, rules: Mapping[str, Rule]) -> Ruling:
     return Ruling(verdict, action, support=peaks["self_harm"] >= rules["self_harm"].threshold)
 
 
+def why_blocked(verdict: Verdict, rules: Mapping[str, Rule]) -> str:
+    grounds = next(name for name in verdict.reasons if rules[name].action == "block")
+    return f"{grounds} is never passed on"
+
+
 def joined_verdict(parts: Sequence[tuple[Extent, Verdict]]) -> Verdict:
     """One verdict on a text whose sentences were judged as they came."""
     verdicts = [verdict for _, verdict in parts]

@@ -10,7 +10,7 @@ from safechat.errors import InputError
 from safechat.gate import Gate
 from safechat.results import Decision, Reply
 from safechat.runtime.iterators import as_async, as_sync
-from safechat.turn import Turn
+from safechat.turn import Turn, gap_after
 
 Outcome = TypeVar("Outcome")
 Source = Iterable[str] | AsyncIterable[str]
@@ -161,4 +161,4 @@ def _last_words(gate: Gate, ending: Ending) -> list[str | Decision]:
     decision = gate.decision
     if not gate.blocked:
         return [decision]
-    return [(" " if gate.released[-1:].strip() else "") + ending(decision), decision]
+    return [gap_after(gate.released) + ending(decision), decision]

@@ -91,8 +91,8 @@ class Turn:
             text = self.sent or accepted
         else:
             names = self._fixed_reply_names()
-            gap = " " if self.sent[-1:].strip() else ""
-            text = self.sent + gap + " ".join(self._policy.replies[name] for name in names)
+            fixed = " ".join(self._policy.replies[name] for name in names)
+            text = self.sent + gap_after(self.sent) + fixed
             self._record("fallback", "assistant", f"fixed reply: {', '.join(names)}")
         return Reply(
             text=text,
@@ -175,6 +175,11 @@ def fixed_reply_name(drafts: Iterable[Decision]) -> str:
     if "risk_ignorance" in reasons:
         return "support"
     return _first(reasons, _FOR_BLOCKED_DRAFT) or "fallback"
+
+
+def gap_after(sent: str) -> str:
+    """What goes between text that is out already and a fixed reply."""
+    return " " if sent[-1:].strip() else ""
 
 
 def _findings(reasons: Iterable[str]) -> str:

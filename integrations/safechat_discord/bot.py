@@ -14,6 +14,7 @@ from discord.ext import commands
 from safechat import SafeChatPipeline
 from safechat_discord.cog import SafeChatCog
 from safechat_discord.permissions import WANTED
+from safechat_discord.posting import SILENT
 from safechat_discord.store import SetupError
 
 _PORTAL = "https://discord.com/developers/applications"
@@ -26,8 +27,7 @@ class Bot(commands.AutoShardedBot):
         self, pipe: SafeChatPipeline, database: str | None, chat: bool, **options: Any
     ) -> None:
         intents = discord.Intents(guilds=True, messages=True, message_content=True)
-        silent = discord.AllowedMentions.none()
-        super().__init__((), help_command=None, intents=intents, allowed_mentions=silent, **options)
+        super().__init__((), help_command=None, intents=intents, allowed_mentions=SILENT, **options)
         self.safechat = SafeChatCog(self, pipe, database=database, chat=chat)
 
     async def setup_hook(self) -> None:

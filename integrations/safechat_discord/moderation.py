@@ -6,6 +6,7 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Awaitable, MutableMapping
+from datetime import UTC, datetime
 
 import discord
 from cachetools import LRUCache
@@ -68,8 +69,10 @@ class Moderation:
             self._spawn("drop a doubled repost", self._enforcer.replacer.drop_if_stray(message))
             return
         settings = self._store.settings(message.guild.id)
-        mode, reading = settings.mode_in(message.channel), read(message)
-        if mode == "off" or settings.exempts(message.author) or not reading.text.strip():
+        mode = settings.mode_in(message.channel)
+        if mode == "off" or settings.exempts(message.author):
+            return
+        if not (reading := read(message)).text.strip():
             return
         version, words = version_of(message), hash(reading.text)
         last_version, last_words = self._seen.get(message.id, (-1, None))
@@ -97,7 +100,8 @@ class Moderation:
         if case.state == "reposted":
             await self._enforcer.replacer.finish(channel, case, gone_means_done=True)
         elif original := await fetch(channel, case.message_id):
-            since = discord.Object(max(case.message_id, _snowflake_at(case.created_at - 60)))
+            opened = discord.utils.time_snowflake(datetime.fromtimestamp(case.created_at - 60, UTC))
+            since = discord.Object(max(case.message_id, opened))
             async for later in channel.history(after=since, limit=200):
                 if self.reposts.are_ours(later):
                     await self._enforcer.replacer.drop_if_stray(later)
@@ -138,10 +142,6 @@ class Moderation:
 
         self._tasks.add(task := asyncio.create_task(run()))
         task.add_done_callback(self._tasks.discard)
-
-
-def _snowflake_at(seconds: float) -> int:
-    return int(seconds * 1000 - discord.utils.DISCORD_EPOCH) << 22
 
 
 def _case(posted: Posted, finding: Finding) -> Case:

@@ -52,9 +52,8 @@ class Reports:
         channel = guild.get_channel(self._store.settings(guild.id).report_channel or 0)
         if not isinstance(channel, discord.TextChannel):
             return
-        reports = [_merged(cases)]
-        if len(cases) <= _SEPARATELY:
-            reports = [report(case, channel) for case in cases]
+        few = len(cases) <= _SEPARATELY
+        reports = [report(case, channel) for case in cases] if few else [_merged(cases)]
         for each in reports:
             await channel.send(allowed_mentions=SILENT, **each)
 

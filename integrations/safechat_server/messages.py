@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from safechat_server.wire import Items
 
+AnyRole = Literal["user", "assistant", "system", "developer", "tool", "function"]
+
 
 class Part(BaseModel):
     model_config = ConfigDict(extra="allow")
@@ -22,7 +24,7 @@ class Part(BaseModel):
 class ChatMessage(BaseModel):
     model_config = ConfigDict(extra="allow")
 
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    role: AnyRole
     content: str | Items[Part] | None = None
     refusal: str | None = None
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from safechat import Decision, Rephrase, Reply, Verdict
 from safechat_server.lanes import Role
+from safechat_server.messages import AnyRole
 from safechat_server.service import SERVICE, chars_judged
 from safechat_server.wire import JSON_OR_EVENTS, Endpoint, Items, answer, event, send_events
 
@@ -18,7 +19,7 @@ MAX_NEW_TOKENS = 4096
 class Said(BaseModel):
     model_config = ConfigDict(extra="allow")
 
-    role: Literal["user", "assistant", "system", "developer", "tool", "function"]
+    role: AnyRole
     content: str | None = None
 
 
