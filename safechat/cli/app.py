@@ -5,7 +5,7 @@ from importlib.metadata import entry_points
 
 import typer
 
-from safechat.cli import chat, evaluate, messages, train
+from safechat.cli import archives, bench, chat, evaluate, messages, train
 from safechat.cli.terminal import show
 from safechat.errors import SafeChatError
 
@@ -19,7 +19,9 @@ app = typer.Typer(
 )
 for command in (chat.chat, messages.check, messages.rephrase, chat.download, train.train):
     app.command()(command)
-app.command("eval")(evaluate.evaluate)
+app.add_typer(archives.commands)
+app.add_typer(bench.commands)
+app.add_typer(evaluate.app, name="eval")
 for integration in entry_points(group="safechat.commands"):
     app.command(integration.name)(integration.load())
 

@@ -29,6 +29,7 @@ def train(
     backbone: Annotated[
         str | None, typer.Option(help="A base model, by hub name or folder, for the recipe's.")
     ] = None,
+    data: Annotated[Path | None, typer.Option(help="Your own labelled file to learn from.")] = None,
     seed: Annotated[int | None, typer.Option(help="A seed, for the recipe's.")] = None,
     restart: Annotated[bool, typer.Option("--restart", help="Discard the checkpoints.")] = False,
     device: DeviceOption = "cpu",
@@ -43,7 +44,7 @@ def train(
 
     package, recipe_class, shipped = _METHODS[method]
     trainer = import_module(f"safechat.{package}.training")
-    overrides = {"seed": seed, "base": {"name": backbone} if backbone else None}
+    overrides = {"seed": seed, "data": data, "base": {"name": backbone} if backbone else None}
     settings = read_recipe(
         recipe or SHIPPED / shipped / RECIPE_FILE,
         getattr(trainer, recipe_class),

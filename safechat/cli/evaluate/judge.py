@@ -1,6 +1,6 @@
 """`safechat eval judge`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,9 +11,11 @@ from safechat.cli.terminal import show
 if TYPE_CHECKING:
     from safechat.evaluation.metrics import Estimate
 
+commands = typer.Typer()
 
+
+@commands.command("judge")
 def evaluate(
-    what: Annotated[Literal["judge"], typer.Argument(help="What to measure.")],
     peer: Annotated[bool, typer.Option(help="Also measure toxic-bert, which is slower.")] = True,
     judge: JudgeOption = None,
     device: DeviceOption = "cpu",

@@ -1,0 +1,5 @@
+"""`safechat scan | calibrate`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`safechat bench`."""
+
+import typer
+
+commands = typer.Typer()

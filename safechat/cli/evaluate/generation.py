@@ -1,0 +1,5 @@
+"""`safechat eval generation | dialogue`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`safechat eval rephrase`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,58 @@
+"""Lays sections out as one HTML file that has no script and fetches nothing."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from safechat.runtime.storage import replacing
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def markdown(self) -> str:
+        lines = (self.header, ["---"] * len(self.header), *self.rows)
+        return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+class Plot:
+    """Draw on `axes`. A line that has a label appears in the legend."""
+
+    def __init__(self, title: str, x_label: str, y_label: str) -> None:
+        self.title = title
+        self._figure = Figure(figsize=(5.2, 3.8), layout="constrained")
+        self.axes: Axes = self._figure.add_subplot(title=title, xlabel=x_label, ylabel=y_label)
+        self.axes.grid(alpha=0.3)
+
+    def svg(self) -> bytes:
+        if self.axes.get_legend_handles_labels()[0]:
+            self.axes.legend(fontsize="small")
+        image = io.BytesIO()
+        self._figure.savefig(image, format="svg", metadata={"Date": None})
+        return image.getvalue()
+
+    def data_url(self) -> str:
+        return f"data:image/svg+xml;base64,{base64.b64encode(self.svg()).decode()}"
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str = ""
+    table: Table | None = None
+    plots: Sequence[Plot] = ()
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+    templates = Environment(loader=PackageLoader("safechat.reports", "."), autoescape=True)
+    page = templates.get_template("page.html").render(title=title, sections=sections)
+    with replacing(path) as draft:
+        draft.write_text(page, "utf-8", errors="replace")
