@@ -4,16 +4,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from processes import safechat
 
 from safechat import SafeChatPipeline
 from safechat.adlm.runner import Decoder
 from safechat.adlm.sampling import log_softmax
+from safechat.data.registry import dev_rows
 from safechat.errors import AdapterError, CompileError, InputError, ModelNotFoundError
-from safechat.runtime import cache
-from safechat.runtime.adapters import SHIPPED, BaseModelRef
+from safechat.judge.config import JudgeConfig
+from safechat.runtime import cache, cores, unigram
+from safechat.runtime.adapters import SHIPPED, BaseModelRef, open_adapter
 from safechat.runtime.batching import pack
 from safechat.runtime.engine import Placement
+from safechat.runtime.hub import model_folder
+from safechat.runtime.tokens import TOKENIZER_FILE, load_tokenizer
 
 
 def test_an_entry_is_built_once_and_again_when_damaged(tiny_gpt2, empty_cache, capfd):
@@ -112,3 +118,57 @@ def test_packing_keeps_each_sequence_whole():
     for index, sequence in enumerate(sequences):
         assert ids[owners == index].tolist() == sequence
         assert positions[owners == index].tolist() == list(range(len(sequence)))
+
+
+@pytest.fixture(scope="module")
+def encoders(tmp_path_factory):
+    base = open_adapter(SHIPPED / "judge", JudgeConfig).config.base
+    folder = tmp_path_factory.mktemp("tokenizer")
+    library = load_tokenizer(model_folder(base.name, base.revision))
+    library.save(str(folder / TOKENIZER_FILE))
+    unigram.write_pieces(folder)
+    return unigram.Unigram(folder).ids, lambda text: library.encode(text).ids
+
+
+def test_the_quick_encoder_agrees_with_the_library_on_prose(encoders):
+    ours, theirs = encoders
+    texts = [row.text for row in dev_rows("written")]
+    texts += ["", "<s><unk>\U000e0fff\U000e0fff<mask>", "a" * 99, "今日は晴れ。Größe, привет 😀"]
+    assert list(map(ours, texts)) == list(map(theirs, texts))
+
+
+@given(text=st.text())
+def test_the_quick_encoder_agrees_with_the_library_on_anything(encoders, text):
+    ours, theirs = encoders
+    assert ours(text) == theirs(text)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "250000 100000\n"}, 2),
+        ("0::/", {"cpu.max": "50000 100000\n"}, 1),
+        ("0::/", {"cpu.max": "max 100000\n"}, 64),
+        ("0::/a/b", {"a/cpu.max": "300000 100000\n", "a/b/cpu.max": "max 100000\n"}, 3),
+        (
+            "5:memory:/x\n4:cpu,cpuacct:/docker/x",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "200000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            2,
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, membership, files, expected):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    files = {f"sys/fs/cgroup/{name}": content for name, content in files.items()}
+    for name, content in (files | {"proc/self/cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert cores.usable_cores(tmp_path) == expected
+
+
+@pytest.mark.parametrize("chosen", ["0", "two", "-1"])
+def test_a_wrong_thread_count_is_named(monkeypatch, chosen):
+    monkeypatch.setenv("SAFECHAT_THREADS", chosen)
+    with pytest.raises(InputError, match="SAFECHAT_THREADS"):
+        cores.threads()

@@ -16,7 +16,9 @@ import xxhash
 from filelock import FileLock
 
 from safechat import errors
+from safechat.runtime.cores import usable_cores
 from safechat.runtime.storage import cache_dir
+from safechat.runtime.unigram import write_pieces
 
 ERROR_FILE = "error.json"
 _DIGESTS_FILE = "digests.json"
@@ -41,13 +43,19 @@ def compiled(job: Job) -> Path:
                 if not _intact(folder):  # another process may have built it while this one waited
                     _build(job, folder)
         except OSError as error:
+            state = "is damaged" if folder.is_dir() else "is not yet compiled for these versions"
             raise errors.CompileError(
-                f"Could not write {job.title} to the cache ({error}). "
+                f"In the cache, {job.title} {state}, and it could not be written there ({error}). "
                 "Free some space, or set SAFECHAT_CACHE_DIR to a writable folder."
             ) from error
     if (folder / ERROR_FILE).exists():
         raise _reported(folder)
     return folder
+
+
+def files_of(folder: Path) -> list[Path]:
+    """Without the hidden ones that copying by way of a Mac leaves behind."""
+    return [path for path in folder.iterdir() if not path.name.startswith(".")]
 
 
 def _key(job: Job) -> str:
@@ -68,7 +76,7 @@ def _digests(folder: Path) -> dict[str, str]:
         with path.open("rb") as file:
             return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
-    return {path.name: digest(path) for path in folder.iterdir() if path.name != _DIGESTS_FILE}
+    return {path.name: digest(path) for path in files_of(folder) if path.name != _DIGESTS_FILE}
 
 
 def _intact(folder: Path) -> bool:
@@ -85,13 +93,14 @@ def _build(job: Job, folder: Path) -> None:
         shutil.rmtree(leftover, ignore_errors=True)
     draft = folder.with_suffix(f".{os.getpid()}.draft")
     draft.mkdir()
+    imports = os.pathsep.join(map(str, sys.path))
     try:
         # The child does the torch work, so that this process never has to import it.
         child = subprocess.run(
             [sys.executable, "-P", "-m", "safechat.runtime.compiler", job.method, str(draft)],
             input=json.dumps(job.arguments).encode(),
             stdout=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            env={"OMP_NUM_THREADS": str(usable_cores()), **os.environ, "PYTHONPATH": imports},
             check=False,
         )
         if (draft / ERROR_FILE).exists():
@@ -103,6 +112,8 @@ def _build(job: Job, folder: Path) -> None:
                 f"Compiling {job.title} stopped with status {child.returncode}. If nothing above "
                 "says why, it ran out of memory: free some and try again."
             )
+        else:
+            write_pieces(draft)
         (draft / _DIGESTS_FILE).write_text(json.dumps(_digests(draft)), "utf-8")
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)

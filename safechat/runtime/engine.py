@@ -5,21 +5,21 @@ and run by ONNX Runtime; anywhere else they run as they are. The runners cannot 
 """
 
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from threading import get_ident
 from typing import Any
 
 from tokenizers import Tokenizer
 
-from safechat.errors import InputError
-from safechat.runtime.cache import Job, compiled
+from safechat.runtime.cache import Job, compiled, files_of
+from safechat.runtime.cores import threads as _threads
 from safechat.runtime.lazy import Lazy
 from safechat.runtime.tokens import load_tokenizer
+from safechat.runtime.unigram import PIECES_FILE, Unigram
 
 FACTS_FILE = "facts.json"
 _SHORT_JOB = 16  # inputs
@@ -30,11 +30,24 @@ Network = Callable[..., Sequence[Any]]
 
 @dataclass(frozen=True)
 class Engine:
-    tokenizer: Tokenizer
+    vocabulary: Tokenizer | Path  # or the folder to read it from, when it is first needed
     networks: Mapping[str, Network]
     facts: Mapping[str, Any]
     on_one_core: Mapping[str, Lazy[Network]] = field(default_factory=dict)
     _callers: set[int] = field(default_factory=set)  # the threads that are in `run_each`
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        given = self.vocabulary
+        return load_tokenizer(given) if isinstance(given, Path) else given
+
+    @cached_property
+    def token_ids(self) -> Callable[[str], list[int]]:
+        """For a runner that only encodes. It is ready far sooner than a large `tokenizer`."""
+        if isinstance(self.vocabulary, Path) and (self.vocabulary / PIECES_FILE).exists():
+            return Unigram(self.vocabulary).ids
+        tokenizer = self.tokenizer
+        return lambda text: tokenizer.encode(text).ids
 
     def run_each(self, name: str, inputs: Sequence[Any]) -> list[Any]:
         """The first output for each input. A core each is far faster than all cores on each."""
@@ -66,11 +79,12 @@ def load_engine(job: Job, placement: Placement) -> Engine:
 
         return run_in_torch(job, placement.device)
     folder = compiled(job)
+    graphs = [path for path in files_of(folder) if path.suffix == ".onnx"]
     return Engine(
-        load_tokenizer(folder),
-        {path.stem: _session(path, _threads()) for path in folder.glob("*.onnx")},
+        folder,
+        {path.stem: _session(path, _threads()) for path in graphs},
         json.loads((folder / FACTS_FILE).read_bytes()),
-        {path.stem: Lazy(partial(_session, path, 1)) for path in folder.glob("*.onnx")},
+        {path.stem: Lazy(partial(_session, path, 1)) for path in graphs},
     )
 
 
@@ -95,12 +109,3 @@ def _session(path: Path, threads: int) -> Network:
         return outputs
 
     return run
-
-
-def _threads() -> int:
-    if chosen := os.environ.get("SAFECHAT_THREADS"):
-        if not chosen.isdecimal():
-            raise InputError(f"SAFECHAT_THREADS must be a whole number, not {chosen!r}.")
-        return int(chosen)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 4)  # these networks are too small to keep more threads busy
