@@ -11,6 +11,7 @@ SafeChatError
 │   ├── AdapterError     missing, damaged, or made for another model
 │   └── CompileError
 │       └── ExportError  the network has no ONNX form
+├── StorageError         the disk is full or read-only (also an OSError)
 ├── BackboneError        the dialogue model failed to answer
 ├── DataError            a corpus is missing, altered or off limits
 └── TrainingError        a wrong recipe, or another run's checkpoint
@@ -18,6 +19,7 @@ SafeChatError
 
 from __future__ import annotations
 
+import traceback
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -68,6 +70,10 @@ class ExportError(CompileError):
     pass
 
 
+class StorageError(SafeChatError, OSError):
+    pass
+
+
 class BackboneError(SafeChatError):
     pass
 
@@ -78,6 +84,11 @@ class DataError(SafeChatError):
 
 class TrainingError(SafeChatError):
     pass
+
+
+def for_a_log(error: BaseException) -> str:
+    """Its kind and its place. Its message is left out, since that may quote a user."""
+    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
 
 
 def describe(error: ValidationError) -> str:

@@ -2,13 +2,14 @@
 
 import io
 import logging
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import aiohttp
 import discord
+
+from safechat.errors import for_a_log
 
 MESSAGE_CHARS = 2000
 SILENT = discord.AllowedMentions.none()
@@ -77,5 +78,4 @@ def surviving(task: str) -> Iterator[None]:
     except DISCORD_FAILED as error:
         log.warning("Could not %s: %s", task, cause_of(error))
     except Exception as error:
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        log.error("Could not %s: %s\n%s", task, type(error).__name__, frames)
+        log.error("Could not %s: %s", task, for_a_log(error))

@@ -8,15 +8,9 @@ from uuid import uuid4
 
 from aiohttp import ClientError, ClientResponseError, ClientSession, ClientTimeout, web
 from standardwebhooks import Webhook, WebhookVerificationError
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    retry_if_exception,
-    stop_after_attempt,
-    stop_before_delay,
-    wait_random_exponential,
-)
+from tenacity import AsyncRetrying
 
+from safechat.runtime.network import Failure, retry_rule
 from safechat_server import payloads
 from safechat_server.config import ConfigError, HookConfig, secret
 from safechat_server.refusals import HttpError
@@ -26,7 +20,6 @@ from safechat_server.wire import Endpoint
 
 _TRIES = 4
 _PATIENCE_SECONDS = 20
-_backoff = wait_random_exponential(multiplier=0.5, max=4)
 
 
 class Hook:
@@ -121,32 +114,18 @@ async def _forward(client: ClientSession, hook: Hook, delivery: str, body: bytes
                     response.request_info, (), status=response.status, headers=response.headers
                 )
 
-    retrying = AsyncRetrying(
-        retry=retry_if_exception(_worth_retrying),
-        wait=_wait,
-        stop=stop_after_attempt(_TRIES) | stop_before_delay(_PATIENCE_SECONDS),
-        reraise=True,
-    )
     try:
-        await retrying(post)
+        await AsyncRetrying(**retry_rule(_failure, _TRIES, _PATIENCE_SECONDS))(post)
     except (ClientError, TimeoutError) as error:
         # The error's own text has the target's URL, which for Slack and Discord is a secret.
         what = f"answered {error.status}" if isinstance(error, ClientResponseError) else "is down"
         raise HttpError(502, f"Not delivered: the target {what}.", "target_failed") from None
 
 
-def _worth_retrying(error: BaseException) -> bool:
+def _failure(error: BaseException) -> Failure | None:
     if isinstance(error, ClientResponseError):
-        return error.status in (408, 429) or error.status >= 500
-    return isinstance(error, ClientError | TimeoutError)
-
-
-def _wait(state: RetryCallState) -> float:
-    headers = getattr(state.outcome and state.outcome.exception(), "headers", None) or {}
-    try:
-        return max(0.0, float(headers["Retry-After"]))
-    except (KeyError, ValueError):
-        return _backoff(state)
+        return Failure(error.status, error.headers or {})
+    return Failure() if isinstance(error, ClientError | TimeoutError) else None
 
 
 _JSON = dict[str, Any] | list[Any]

@@ -1,14 +1,13 @@
 """Errors as HTTP answers, in the shape that each API's clients expect."""
 
 import logging
-import traceback
 from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
-from safechat.errors import BackboneError, InputError, TextTooLongError, describe
+from safechat.errors import BackboneError, InputError, TextTooLongError, describe, for_a_log
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +71,5 @@ def as_http_error(error: Exception) -> HttpError:
             return HttpError(error.status, error.text or error.reason, headers=allowed)
         case web.RequestPayloadError():
             return HttpError(400, "The body does not match its Content-Encoding or its length.")
-    # An exception's message may quote a user's text, so only its kind and its place are logged.
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    log.error("%s while answering a request\n%s", type(error).__name__, frames)
+    log.error("Could not answer a request: %s", for_a_log(error))
     return HttpError(500, "The filter failed, and nothing was let through. See the server's log.")
