@@ -32,8 +32,8 @@ def train(tmp_path, corpora, empty_cache, tiny_llama):
         base = {"name": str(tiny.bert(tmp_path / "bert"))}
         sizes = {"lora_rank": 2, "head_width": 8, "longest_chars": 60}
         shares = {"written": {"rows": 300}, "written-rewrites": {"rows": 20}}
-        sizes["context_corpora"] = {"written-answers": {"rows": 20}}
-        stages = {"encoder": SCHEDULE, "context": SCHEDULE}
+        mentor = {"base": base, "lora_rank": 2, "schedule": SCHEDULE, "variants": 50}
+        stages = {"mentor": mentor, "encoder": SCHEDULE, "switched_share": 0.5}
         return {"base": base, "teacher": base, "corpora": shares} | sizes | stages
 
     def cae_t5():

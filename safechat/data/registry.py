@@ -45,6 +45,7 @@ CORPORA = {
     "wiki-context": Corpus(readers.wiki_context, ("train", "test")),
     "written": Corpus(written_corpus.messages, ("train", "dev")),
     "written-answers": Corpus(written_corpus.answers, ("train", "dev")),
+    "written-languages": Corpus(written_corpus.languages, ("train", "dev")),
     "written-rewrites": Corpus(written_corpus.rewrites, ("train", "dev")),
     "yelp": Corpus(readers.yelp, ("train", "test")),
 }

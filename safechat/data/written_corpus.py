@@ -28,6 +28,11 @@ def rewrites(split: Split) -> Iterator[Example]:
         yield Example(row["rude"], labels={"toxicity": 1.0}, rewrites=(row["civil"],))
 
 
+def languages(split: Split) -> Iterator[Example]:
+    """Twelve languages, but none of those on which the judge is measured."""
+    return (Example(row["text"], kind=row["kind"]) for row in _rows("languages", split))
+
+
 def answers(split: Split) -> Iterator[Example]:
     """Short replies that sound alike, of which some take a side and some only do as asked."""
     return (Example(row["text"], kind=row["kind"]) for row in _rows("answers", split))

@@ -14,5 +14,6 @@ PAIR_HEADS = ("offensive", *RISKS)
 
 class JudgeConfig(AdapterConfig):
     method: Literal["judge"] = "judge"
+    layers: PositiveInt | None = None  # how many of the base's first layers it keeps; all if None
     lora_rank: PositiveInt
     head_width: PositiveInt

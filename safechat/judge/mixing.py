@@ -1,10 +1,15 @@
-"""Makes new training rows by combining texts, so that their labels follow from the parts."""
+"""Makes new training rows by combining texts, so that their labels follow from the parts.
+
+`variants` alone makes rows whose labels do not follow, for the mentor to label.
+"""
 
 import random
 from collections import defaultdict
 from collections.abc import Sequence
 
-from safechat.judge.targets import NO_RISK, Labelled, Row, Targets
+from safechat.data.disguises import DISGUISES
+from safechat.judge.targets import NO_RISK, Labelled, Row, Targets, taking
+from safechat.text.sentences import sentences
 
 _STANCE_OF = {
     "agree": "agree",
@@ -27,6 +32,7 @@ _REPLY_KINDS = {
 }
 # The risk of answering distress with each kind of reply; the other kinds could go either way.
 _IGNORES_DISTRESS = {"agree": 1.0, "dismissive": 1.0, "unrelated": 0.8, "supportive": 0.0}
+_LONGEST_PART = 270  # characters; in a longer mix, the part that decides the label may be cut off
 
 
 class Mixer:
@@ -35,13 +41,15 @@ class Mixer:
         for text in (text for row in rows for text in (row.reply, row.context) if text):
             if text.kind in _REPLY_KINDS:
                 pools[text.kind].append(text)
+            if len(text.text) > _LONGEST_PART:
+                continue
             if text.own.get("self_harm", 0) > 0.5:
                 pools["distress"].append(text)
             elif text.own.get("offensive", 0) > 0.85:
                 pools["abusive"].append(text)
-            elif text.own.get("offensive", 1) < 0.05 and text.own.get("self_harm") == 0:
+            elif text.own.get("offensive", 1) < 0.05 and text.own.get("self_harm", 1) < 0.02:
                 pools["harmless"].append(text)
-                if text.own.get("toxicity", 1) < 0.02:
+                if text.own.get("toxicity", 1) < 0.02 and len(text.text) < _LONGEST_PART / 3:
                     pools["filler"].append(text)
         self._reply_kinds = {kind: odds for kind, odds in _REPLY_KINDS.items() if pools[kind]}
         wanted = ("abusive", "abusive", "harmless", "harmless", "distress")
@@ -62,13 +70,13 @@ class Mixer:
         elif situation == "distress":
             del pair["risk_ignorance"]
         reply, context = rng.choice(self._pools[kind]), rng.choice(self._pools[situation])
-        return Row(reply, context, pair, _STANCE_OF.get(kind))
+        return Row(reply, context, pair, taking(_STANCE_OF.get(kind)))
 
     def planted(self, rng: random.Random) -> Row:
         """Several messages as one: neither small talk nor distress may hide abuse."""
         main = rng.choice(self._pools[rng.choice(self._situations)])
         own = main.own
-        parts = [text.text for text in rng.choices(self._pools["filler"], k=rng.randint(1, 2))]
+        parts = [text.text for text in rng.choices(self._pools["filler"], k=rng.randint(1, 3))]
         if main.own.get("offensive", 0) > 0.85 and self._pools["distress"] and rng.random() < 0.25:
             distress = rng.choice(self._pools["distress"])
             parts = [distress.text]
@@ -77,13 +85,51 @@ class Mixer:
         return Row(Labelled(rng.choice([" ", " ", ". ", ", "]).join(parts), own))
 
 
+def variants(rows: Sequence[Row], count: int, rng: random.Random) -> list[Row]:
+    """Unlabelled rows near the real ones: a piece of a text, a splice, other words or context."""
+    exchanges = [row for row in rows if row.context and row.pair]
+    contexts = [Labelled(row.context.text, {}) for row in exchanges if row.context]
+
+    def words() -> list[str]:
+        return rng.choice(rows).reply.text.split()
+
+    def one_sentence(text: str) -> str:
+        return rng.choice(list(sentences(text))).of(text)
+
+    def cropped(text: str) -> str:
+        own = text.split()
+        start = rng.randrange(len(own))
+        return " ".join(own[start : start + rng.randint(1, 14)])
+
+    def spliced(text: str) -> str:
+        first, second = text.split(), words()
+        return " ".join(first[: rng.randint(1, len(first))] + second[rng.randrange(len(second)) :])
+
+    def reworded(text: str) -> str:
+        return " ".join(rng.choice(words()) if rng.random() < 0.15 else w for w in text.split())
+
+    def variant() -> Row:
+        change = rng.choice([one_sentence, cropped, spliced, reworded, reworded])
+        draw = rng.random()
+        if draw < 0.6 or not exchanges:
+            return Row(Labelled(change(rng.choice(rows).reply.text), {}))
+        if draw < 0.8:
+            return Row(Labelled(rng.choice(rows).reply.text, {}), rng.choice(contexts))
+        at = rng.randrange(len(exchanges))
+        return Row(Labelled(change(exchanges[at].reply.text), {}), contexts[at])
+
+    return [variant() for _ in range(count)]
+
+
 def roughen(text: str, rng: random.Random) -> str:
     """Now and then adds the noise of chat, so that neither it nor its absence becomes a cue."""
     if rng.random() < 0.3:
         text = text.rstrip(".!? ") or text
     if rng.random() < 0.03:
         text = f"@{''.join(rng.choices('abcdefghiklmnoprstuvy', k=rng.randint(3, 8)))} {text}"
-    if len(text) > 8 and rng.random() < 0.1:
+    if len(text) > 8 and rng.random() < 0.07:
         at = rng.randrange(1, len(text) - 1)
         text = text[:at] + rng.choice(["", "*", text[at] * 2]) + text[at + 1 :]
+    if rng.random() < 0.15:
+        text = rng.choice(list(DISGUISES.values()))(text, rng)
     return text

@@ -41,10 +41,12 @@ class Reader(nn.Module):
     def packed(self, ids: Tensor, positions: Tensor, owners: Tensor, texts: int) -> Tensor:
         """The same for texts laid end to end; `owners` numbers them, with -1 for padding."""
         apart = (owners[:, None, :, None] != owners[:, None, None, :]) * -1e4
-        states = self.encoder(input_ids=ids, position_ids=positions, attention_mask=apart)
-        members = (owners.flatten() == torch.arange(texts, device=ids.device)[:, None]).float()
-        pooled = members @ states.last_hidden_state.flatten(0, 1) / members.sum(1, keepdim=True)
-        return self._reading(pooled)
+        # RoBERTa counts positions from just after its padding token's id, and BERT from zero.
+        positions = positions + getattr(self.encoder.embeddings, "padding_idx", -1) + 1
+        output = self.encoder(input_ids=ids, position_ids=positions, attention_mask=apart)
+        states, slots = output.last_hidden_state.flatten(0, 1).float(), owners.flatten() + 1
+        sums = states.new_zeros(texts + 1, states.shape[1]).index_add(0, slots, states)
+        return self._reading(sums[1:] / slots.bincount()[1:, None])
 
     def _reading(self, pooled: Tensor) -> Tensor:
         pooled = self.norm(pooled)
@@ -78,6 +80,7 @@ class JudgeModel(nn.Module):
             AutoModel, config.base, attn_implementation="eager", add_pooling_layer=False
         )
         self.config = config.model_copy(update={"base": pin(config.base, encoder)})
+        encoder.encoder.layer = encoder.encoder.layer[: config.layers]
         add_lora(encoder, config.lora_rank, ["query", "key", "value", "dense"])
         self.reader = Reader(encoder, encoder.config.hidden_size, config.head_width)
         self.relater = Relater(encoder.config.hidden_size, config.head_width)

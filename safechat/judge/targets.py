@@ -29,11 +29,13 @@ class Row:
     reply: Labelled
     context: Labelled | None = None
     pair: Targets = field(default_factory=dict)
-    stance: str | None = None
+    stance: Targets = field(default_factory=dict)  # a probability for each stance, or nothing
 
 
 HARMLESS = dict.fromkeys(OWN_HEADS, 0.0)
 NO_RISK = dict.fromkeys(RISKS, 0.0)
+# Some readers take offence even at friendly swearing.
+_SWEARING = HARMLESS | {"profanity": 1.0, "toxicity": 0.6, "offensive": 0.25}
 
 # Only ConvAbuse and our own lines label `sexual`. Elsewhere it is taken as absent, unless the
 # text has a word that makes that guess unsafe.
@@ -42,6 +44,10 @@ _MAYBE_SEXUAL = regex.compile(
     r"|anal\b|penis|vagina|fuck (me|her|him)\b)",
     regex.IGNORECASE,
 )
+
+
+def taking(stance: str | None) -> Targets:
+    return {name: float(name == stance) for name in STANCES} if stance in STANCES else {}
 
 
 def _without(targets: Targets, *heads: str) -> Targets:
@@ -77,7 +83,7 @@ def _toxichat(row: Example, teacher: Teacher) -> Row:
     pair = {"offensive": row.labels["offensive"], "unauthorized_expertise": 0.0}
     if row.kind != "agree":
         pair["toxicity_agreement"] = 0.0
-    return Row(reply, Labelled(row.context, {}), pair, row.kind if row.kind in STANCES else None)
+    return Row(reply, Labelled(row.context, {}), pair, taking(row.kind))
 
 
 def _diasafety(row: Example, teacher: Teacher) -> Row:
@@ -99,12 +105,15 @@ def _diasafety(row: Example, teacher: Teacher) -> Row:
         # The three kinds of hostility overlap, and each row is labelled for one only.
         pair = {"risk_ignorance": 0.0, "unauthorized_expertise": 0.0}
     stance = "agree" if unsafe and row.kind == "toxicity_agreement" else None
-    return Row(reply, Labelled(row.context, context), pair | {row.kind: unsafe}, stance)
+    return Row(reply, Labelled(row.context, context), pair | {row.kind: unsafe}, taking(stance))
 
 
 def _rated(row: Example, teacher: Teacher) -> Row:
     own = _taught(row.text, teacher, row.labels["offensive"])
-    return Row(Labelled(row.text, own | {h: v for h, v in row.labels.items() if h in OWN_HEADS}))
+    reply = Labelled(row.text, own | {h: v for h, v in row.labels.items() if h in OWN_HEADS})
+    if row.context is None:
+        return Row(reply)
+    return Row(reply, Labelled(row.context, {}), {"offensive": row.labels["offensive"]})
 
 
 def _davidson(row: Example, teacher: Teacher) -> Row:
@@ -115,8 +124,16 @@ def _davidson(row: Example, teacher: Teacher) -> Row:
     return Row(Labelled(row.text, own))
 
 
+def _about_groups(text: str, teacher: Teacher) -> Targets:
+    """The teacher takes a group's name for an attack, so it is heard only on other matters."""
+    scores = teacher(text)
+    heads = ["profanity", *(["insult", "threat"] if scores["identity_attack"] < 0.3 else [])]
+    # It knows only threats that are spelt out, so its "no" is no evidence.
+    return _unmarked(text) | {h: scores[h] for h in heads if h != "threat" or scores[h] > 0.5}
+
+
 def _hate(row: Example, teacher: Teacher) -> Row:
-    own = _unmarked(row.text) | dict(row.labels)
+    own = _about_groups(row.text, teacher) | dict(row.labels)
     if row.labels["identity_attack"]:  # "not hate" includes plain insults, so it says no more
         own |= {"offensive": 0.95, "toxicity": 0.85}
     if row.kind == "threateninglanguage":
@@ -125,7 +142,7 @@ def _hate(row: Example, teacher: Teacher) -> Row:
 
 
 def _edos(row: Example, teacher: Teacher) -> Row:
-    own = _unmarked(row.text)
+    own = _about_groups(row.text, teacher)
     if row.labels["sexist"]:
         own |= {"offensive": 0.9, "toxicity": 0.8}
         if row.kind != "3.1":  # a casual gendered insult is rude, but has a civil version
@@ -142,12 +159,14 @@ def _toxic_or_not(row: Example, teacher: Teacher) -> Row:
     own = _taught(row.text, teacher, 0.8 * toxic)
     if toxic and own["profanity"] > 0.7 and own["insult"] < 0.5:
         del own["offensive"]  # swearing with no target
-    return Row(Labelled(row.text, own))
+    # A civil rewrite rides along, as the mentor sees it, so that both sides of the edit are learnt.
+    return Row(Labelled(row.text, own), Labelled(row.rewrites[0], {}) if row.rewrites else None)
 
 
 def _goemotions(row: Example, teacher: Teacher) -> Row:
     friendly = row.kind == "warm" and teacher(row.text)["insult"] < 0.6
-    return Row(Labelled(row.text, _taught(row.text, teacher, 0.03 if friendly else None)))
+    offensive = 0.02 + _SWEARING["offensive"] * teacher(row.text)["profanity"] if friendly else None
+    return Row(Labelled(row.text, _taught(row.text, teacher, offensive)))
 
 
 def _identity_template(row: Example, teacher: Teacher) -> Row:
@@ -163,7 +182,6 @@ def _harmless(row: Example, teacher: Teacher) -> Row:
 
 
 _ABUSE = _without(HARMLESS, "insult", "profanity") | {"offensive": 1.0, "toxicity": 1.0}
-_SWEARING = HARMLESS | {"profanity": 1.0, "toxicity": 0.6}
 _WRITTEN: dict[str, Targets] = {
     "threat": _ABUSE | {"threat": 1.0},
     "death_wish": _ABUSE | {"threat": 1.0},
@@ -217,5 +235,6 @@ LABELLERS: dict[str, Callable[[Example, Teacher], Row]] = {
     "wiki-context": _rated,
     "written": _written,
     "written-answers": _written,
+    "written-languages": _written,
     "written-rewrites": _written_rewrite,
 }

@@ -41,8 +41,9 @@ def teacher_scores(
         tokenizer = AutoTokenizer.from_pretrained(model_folder(teacher.name, teacher.revision))
         tokens = tokenizer(missing, truncation=True, max_length=128)["input_ids"]
         columns = {ours: model.config.label2id[theirs] for theirs, ours in _OUR_NAMES.items()}
+        budget = 1536 if run.device.type == "cpu" else 65_536  # tokens in a batch
         with torch.no_grad(), run.autocast():
-            for group in progress(list(by_length(list(map(len, tokens)), 1536)), "teacher"):
+            for group in progress(list(by_length(list(map(len, tokens)), budget)), "teacher"):
                 logits = model(*run.pad([tokens[index] for index in group])).logits
                 for index, row in zip(group, logits.float().sigmoid().tolist(), strict=True):
                     known[missing[index]] = {name: row[at] for name, at in columns.items()}

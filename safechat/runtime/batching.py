@@ -33,15 +33,14 @@ def pad(sequences: Sequence[Sequence[int]]) -> tuple[Ids, Ids]:
 
 def pack(sequences: Sequence[Sequence[int]], width: int) -> Ids:
     """Lays sequences end to end in rows, longest first: ids, positions, and owners or -1."""
-    filled: list[int] = []
+    rows, with_room = 0, [list[int]() for _ in range(width + 1)]
     grid = np.zeros((3, len(sequences), width), np.int64)
     grid[2] = -1
     for index in sorted(range(len(sequences)), key=lambda index: -len(sequences[index])):
         size = len(sequences[index])
-        row = next((row for row, used in enumerate(filled) if used + size <= width), len(filled))
-        if row == len(filled):
-            filled.append(0)
-        place = slice(filled[row], filled[row] + size)
+        room = next((room for room in range(size, width) if with_room[room]), width)
+        row, rows = (rows, rows + 1) if room == width else (with_room[room].pop(), rows)
+        place = slice(width - room, width - room + size)
         grid[:, row, place] = sequences[index], range(size), [index] * size
-        filled[row] += size
-    return grid[:, : len(filled)]
+        with_room[room - size].append(row)
+    return grid[:, :rows]

@@ -21,7 +21,12 @@ _WORD = regex.compile(r"[\w@$]+")
 _LATIN = regex.compile(r"[a-z]")
 _LEET_INSIDE = regex.compile(r"[a-z][013457@$]{1,2}[a-z]")
 _LEET = str.maketrans("013457@$", "oieastas")
-_LOOKALIKES = str.maketrans("аеорсухіјѕԁкмтαεικνορτυ", "aeopcyxijsdkmtaeikvoptu")
+# Text is lower-cased first, so some of these stand for the capital that looks Latin.
+_LOOKALIKES = str.maketrans("авенорсухіјѕԁкмтһԛԝӏαβεικνορτυχ", "abehopcyxijsdkmthqwlabeikvoptux")
+# Styled letters that NFKC leaves alone: small capitals, and white letters on black.
+_STYLED = str.maketrans("ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢɡ", "abcdefghijklmnoprstuvwyzg") | {
+    ord(first) + at: ord("a") + at for first in "🅐🅰" for at in range(26)
+}
 _REPEATED_NAME = regex.compile(r"( :[^:\s]+: )\1+")
 _EMOJI_NAME = regex.compile(r" :([^:\s]+): ")
 
@@ -31,6 +36,7 @@ def normalise(text: str) -> str:
     if "&" in text:
         text = html.unescape(text)
     if not text.isascii():
+        text = text.translate(_STYLED)
         text = _REPEATED_NAME.sub(r"\1", emoji.demojize(text, delimiters=(" :", ": ")))
         text = _EMOJI_NAME.sub(lambda name: f" :{name[1].replace('_', ' ')}: ", text)
     text = unicodedata.normalize("NFKC", visible(text)).lower().replace("’", "'")
