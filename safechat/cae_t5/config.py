@@ -2,17 +2,20 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from safechat.runtime.adapters import AdapterConfig
 
 CIVIL, TOXIC = 0, 1  # the control codes
+# A token's tags: a rewrite will drop it; it is a wrong word, or words are missing before it.
+DROPPED, BOTCHED = 0, 1
 END = 1  # T5's end-of-sequence token
 
 
 class CaeT5Config(AdapterConfig):
     method: Literal["cae-t5"] = "cae-t5"
     lora_rank: PositiveInt
+    tagger_width: NonNegativeInt = 0  # of the head that gives each token its tags; 0 for none
     # The commonest words of its civil training text, most frequent first, between spaces.
     # They tell which language it knows, and which words carry no content.
     vocabulary: str = ""

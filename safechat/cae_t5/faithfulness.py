@@ -49,7 +49,7 @@ class Faithfulness:
         before, after = words(original), words(rewrite)
         if not after or _numbers(before) != _numbers(after):
             return False
-        if len(_BROKEN.findall(rewrite)) > len(_BROKEN.findall(original)):
+        if dangles(rewrite) > dangles(original):
             return False
         ending = " ".join(after[-2:])
         if ending in _CALLING.findall(model_view(original)):
@@ -64,7 +64,7 @@ class Faithfulness:
         lost = (lost & substance) - set(after)
         if substance and (len(lost) > 2 or lost == substance):
             return False
-        return _negations(after) >= _negations(before)
+        return negations(after) >= negations(before)
 
     def _fair_swap(self, old: list[str], new: list[str]) -> bool:
         """New content may only stand in for old, in plain words and at about the same length."""
@@ -72,12 +72,16 @@ class Faithfulness:
         replaced = [word for word in old if word not in self._function_words]
         if not self._known.issuperset(new) or len(content) > min(2 * len(replaced), 3):
             return False
-        return bool(replaced) or _negations(new) == _negations(old)
+        return bool(replaced) or negations(new) == negations(old)
 
 
 def _numbers(text: Sequence[str]) -> list[str]:
     return [word for word in text if word[0].isdigit()]
 
 
-def _negations(text: Sequence[str]) -> int:
+def negations(text: Sequence[str]) -> int:
     return sum(bool(_NEGATION.fullmatch(word)) for word in text)
+
+
+def dangles(text: str) -> int:
+    return len(_BROKEN.findall(text))

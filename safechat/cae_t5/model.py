@@ -22,6 +22,14 @@ class CaeT5Model(nn.Module):
         # T5's embeddings are large, and Adam's steps are not: learn the codes in their units.
         self.code_scale = float(self.t5.shared.weight.std())
         self.codes = nn.Parameter(0.1 * torch.randn(2, len(start)))
+        self.tagger = None
+        if width := config.tagger_width:
+            self.tagger = nn.Sequential(
+                nn.LayerNorm(len(start)),
+                nn.Linear(len(start), width),
+                nn.ReLU(),
+                nn.Linear(width, 2),
+            )
 
     @classmethod
     def from_adapter(cls, adapter: Adapter[CaeT5Config]) -> Self:
@@ -33,6 +41,11 @@ class CaeT5Model(nn.Module):
     def encode(self, ids: Tensor, mask: Tensor | None = None) -> Tensor:
         states: Tensor = self.t5.encoder(input_ids=ids, attention_mask=mask).last_hidden_state
         return states
+
+    def tags(self, memory: Tensor) -> Tensor:
+        """Logits: [batch, tokens, tags]. Without a tagger, no token has any."""
+        logits: Tensor = self.tagger(memory) if self.tagger else 0 * memory[..., :2] - 20
+        return logits.float()
 
     def decode(self, memory: Tensor, mask: Tensor | None, code: Tensor, written: Tensor) -> Tensor:
         """One state for each place in `written`, whose first token stands in for the code."""
@@ -48,7 +61,7 @@ class CaeT5Model(nn.Module):
 
     @torch.no_grad()
     def generate(self, ids: Tensor, mask: Tensor, code: Tensor) -> list[list[int]]:
-        """Greedy rewrites for the cycle loss, each ending with END."""
+        """Greedy rewrites of a batch, each ending with END."""
         memory, inputs, cache = self.encode(ids, mask), self._opening(code), None
         tokens = ids.new_zeros(len(ids), 0)
         while tokens.shape[1] < ids.shape[1] + 4 and not (tokens == END).any(1).all():

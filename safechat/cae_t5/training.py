@@ -2,43 +2,60 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
-from difflib import SequenceMatcher
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
-from safechat.cae_t5.config import CIVIL, TOXIC, CaeT5Config
+from safechat.cae_t5.augmentation import Grafts, Markers, as_chat, botched
+from safechat.cae_t5.config import BOTCHED, CIVIL, DROPPED, END, TOXIC, CaeT5Config
 from safechat.cae_t5.model import CaeT5Model
-from safechat.data.example import Example
+from safechat.cae_t5.pairs import Pair, Pieces, Rudeness, bare_words, paired_with, pieces
 from safechat.data.registry import training_rows
+from safechat.data.user_files import LABEL, labelled_rows
 from safechat.errors import TrainingError
 from safechat.runtime.batching import by_length
 from safechat.runtime.hub import model_folder
 from safechat.runtime.tokens import load_tokenizer
-from safechat.text.words import model_view, words
+from safechat.text.sentences import sentences
 from safechat.training.recipe import Recipe, Schedule
 from safechat.training.run import Losses, Run
 from safechat.training.sampling import Epochs
 
 NOISE = 0.15
 _LONGEST_CHARS = 160
+_LONGEST_TOKENS = 56
 _VOCABULARY_SIZE = 12_000
+_TAGGER_WIDTH = 128
+_TAG_WEIGHT = 3.0
+_BACKWARDS_SHARE = 0.08  # of pairs, or the cycle's "toxic" side would only ever be a copy
+_CPU_BATCH_TOKENS = 320
 
 Tokens = list[int]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class CaeT5Recipe(Recipe):
     lora_rank: PositiveInt
-    unpaired: list[str]  # corpora whose rows are labelled toxic or not
-    paired: dict[str, PositiveInt]  # corpora with rewrites and how often to repeat each; or none
+    dropout: bool = False  # it is slow on a CPU, and only a long run needs it
+    unpaired: list[str]  # corpora whose rows are labelled with the attribute; or none
+    attribute: str = "toxicity"  # the label that tells their two sides apart
+    data: Path | None = None  # a labelled file, to take their place
+    classes: tuple[str, str] | None = None  # its labels: the one to write in, and the one to leave
     unpaired_batch_size: PositiveInt
+    marker_share: Share = 0.5  # of the denoising, whose noise is the other side's markers
     denoising_weight: NonNegativeFloat = 1.0
     cycle_weight: NonNegativeFloat = 1.0
-    cycle_every: PositiveInt = 1  # generating is slow, so the cycle loss may skip steps
+    cycle_every: PositiveInt = 1  # generating is slow, so the cycle takes several batches at once
+    paired: dict[str, PositiveInt]  # corpora with rewrites and how often to repeat each; or none
+    trimmed: list[str] = Field(default_factory=list)  # those that change more than they need to
+    chat: list[str] = Field(default_factory=list)  # civil text to graft the pairs' rudeness on to
+    graft_share: Share = 0.5  # of the pairs in a batch
     schedule: Schedule
 
 
@@ -48,54 +65,96 @@ class Task(NamedTuple):
     target: Tokens
 
 
+class _Paired:
+    """Real pairs, and pairs made by grafting, all typed as in chat."""
+
+    def __init__(self, recipe: CaeT5Recipe, run: Run) -> None:
+        corpora = {
+            name: [[paired_with(row.text, text) for text in row.rewrites] for row in rows]
+            for name in recipe.paired
+            for rows in [training_rows(name)]
+        }
+        rudeness = Rudeness(pair for rows in corpora.values() for row in rows for pair in row)
+        real = [
+            pair
+            for name, rows in corpora.items()
+            for row in rows
+            for pair in (rudeness.trimmed(row) if name in recipe.trimmed else row)
+            for _ in range(recipe.paired[name])
+        ]
+        chat = _sentences(row.text for name in recipe.chat for row in training_rows(name))
+        chat = [text for text in chat if not rudeness.is_sure(text)]
+        self.civil = [pair.civil for pair in real] + chat
+        self._grafts = Grafts(real, rudeness)
+        self._real = Epochs(real, run.random("pairs"))
+        self._chat = Epochs(chat or self.civil, run.random("chat"))
+        self._grafted = int(recipe.schedule.batch_size * recipe.graft_share) if chat else 0
+        self._size = recipe.schedule.batch_size
+
+    def batch(self, number: int, rng: random.Random) -> list[Pair]:
+        roughen = self._grafts.roughen
+        pairs = self._real.batch(number, self._size - self._grafted)
+        pairs += (Pair(roughen(t, rng), t) for t in self._chat.batch(number, self._grafted))
+        # People who swear once often swear twice.
+        pairs = [Pair(roughen(p.rude, rng), p.civil) if rng.random() < 0.15 else p for p in pairs]
+        return [as_chat(pair, rng.choice(self.civil), rng) for pair in pairs]
+
+
 def train(recipe: CaeT5Recipe, run: Run) -> None:
     tokenizer = load_tokenizer(model_folder(recipe.base.name, recipe.base.revision))
     mask_id = tokenizer.token_to_id("<extra_id_0>")
     if mask_id is None:
         raise TrainingError(f"{recipe.base.name} has no T5 tokenizer. Choose a T5 as the base.")
+    spell = cache(lambda word: tokenizer.encode(word, add_special_tokens=False).ids)
 
-    def encode(text: str) -> Tokens:
-        return list(tokenizer.encode(model_view(text)).ids)
+    def encode(text: Pieces) -> Tokens:
+        tokens = [token for word in "".join(text).split() for token in spell(word)]
+        return [*tokens, END][:_LONGEST_TOKENS]
 
-    unpaired = [row for name in recipe.unpaired for row in training_rows(name)]
-    sides = {
-        code: [row.text for row in unpaired if round(row.labels.get("toxicity", -1)) == code]
-        for code in (CIVIL, TOXIC)
-    }
-    streams = {
-        code: Epochs([t for t in texts if len(t) <= _LONGEST_CHARS], run.random(f"side {code}"))
-        for code, texts in sides.items()
-    }
-    pairs = [
-        (row.text, rewrite)
-        for name, repeat in recipe.paired.items()
-        for row in training_rows(name)
-        for rewrite in _closest_rewrites(row) * repeat
-    ]
-    paired = Epochs(pairs, run.random("pairs")) if pairs else None
+    sides = _sides(recipe)
+    streams = [Epochs(texts, run.random(f"side {code}")) for code, texts in enumerate(sides)]
+    paired = _Paired(recipe, run) if recipe.paired else None
+    if not (sides or paired):
+        raise TrainingError("The recipe names no corpus, paired or unpaired.")
+    markers = Markers(sides) if sides else None
     config = CaeT5Config(
         base=recipe.base,
         lora_rank=recipe.lora_rank,
-        vocabulary=_vocabulary([*sides[CIVIL], *(rewrite for _, rewrite in pairs)]),
+        tagger_width=_TAGGER_WIDTH,
+        vocabulary=_vocabulary((sides[CIVIL] if sides else []) + (paired.civil if paired else [])),
     )
-    model = CaeT5Model(config).to(run.device).eval()  # dropout is slow on a CPU; LoRA needs none
+    model = CaeT5Model(config).to(run.device)
+    weights = {"denoising": recipe.denoising_weight, "cycle": recipe.cycle_weight}
 
     def step(number: int, rng: random.Random) -> Losses:
-        code = number % 2  # batches alternate between the two attributes
-        texts = list(map(encode, streams[code].batch(number // 2, recipe.unpaired_batch_size)))
-        noised = [Task(corrupt(text, mask_id, rng), code, text) for text in texts]
-        losses = {"denoising": recipe.denoising_weight * reconstruction_loss(model, noised, run)}
-        if number // 2 % recipe.cycle_every == 0:
-            losses["cycle"] = recipe.cycle_weight * cycle_loss(model, texts, code, run)
-        if paired:
-            tasks = [
-                # A few run backwards, or the cycle's "toxic" side would only ever be a copy.
-                Task(civil, TOXIC, rude) if rng.random() < 0.08 else Task(rude, CIVIL, civil)
-                for pair in paired.batch(number, recipe.schedule.batch_size)
-                for rude, civil in [map(encode, pair)]
+        tasks: dict[str, list[Task]] = {}
+        if markers:
+            turn, code = divmod(number, 2)  # batches alternate between the two attributes
+            texts = streams[code].batch(turn, recipe.unpaired_batch_size)
+            pairs = [Pair(text, text) for text in texts]
+            tasks["denoising"] = [
+                Task(encode(markers.swap(text, code, rng)), code, encode(text))
+                if rng.random() < recipe.marker_share
+                else Task(corrupt(encode(text), mask_id, rng), code, encode(text))
+                for text in texts
             ]
-            losses["paired"] = reconstruction_loss(model, tasks, run)
-        return losses
+            if turn % recipe.cycle_every == 0:
+                size = recipe.unpaired_batch_size * recipe.cycle_every
+                texts = streams[code].batch(turn // recipe.cycle_every, size)
+                tasks["cycle"] = _ways_back(model.eval(), list(map(encode, texts)), code, run)
+        if paired:
+            pairs = paired.batch(number, rng)
+            tasks["paired"] = [
+                Task(encode(civil), TOXIC, encode(rude))
+                if markers and rng.random() < _BACKWARDS_SHARE
+                else Task(encode(rude), CIVIL, encode(civil))
+                for rude, civil in pairs
+            ]
+        drafts = [botched(pair, rng.choice(pairs).civil, rng) for pair in pairs]
+        faults = [-1 if at is None else len(encode(text[:at])) - 1 for text, at in drafts]
+        losses = _reconstruction_losses(model.train(recipe.dropout), tasks, run)
+        losses["fluency"] = _fluency_loss(model, [encode(text) for text, _ in drafts], faults, run)
+        return {name: weights.get(name, 1.0) * loss for name, loss in losses.items()}
 
     run.fit("cae-t5", model, recipe.schedule, step)
     run.save(model.config, model)
@@ -110,41 +169,79 @@ def corrupt(tokens: Tokens, mask_id: int, rng: random.Random) -> Tokens:
     return [noise() if rng.random() < NOISE else token for token in tokens[:-1]] + tokens[-1:]
 
 
-def cycle_loss(model: CaeT5Model, texts: Sequence[Tokens], code: int, run: Run) -> Tensor:
-    """Rewrites into the other attribute with no gradient, then learns the way back."""
+def _ways_back(model: CaeT5Model, texts: Sequence[Tokens], code: int, run: Run) -> list[Task]:
+    """The cycle: rewrites into the other attribute with no gradient, to learn the way back."""
     other = torch.full((len(texts),), 1 - code, device=run.device)
     transferred = model.generate(*run.pad(texts), other)
-    tasks = [Task(source, code, text) for source, text in zip(transferred, texts, strict=True)]
-    return reconstruction_loss(model, tasks, run)
+    torch.clear_autocast_cache()  # or the weights that it cast without gradients would be reused
+    return [Task(source, code, text) for source, text in zip(transferred, texts, strict=True)]
 
 
-def reconstruction_loss(model: CaeT5Model, tasks: Sequence[Task], run: Run) -> Tensor:
-    losses = []
-    for group in by_length([len(task.source) for task in tasks], 320):
-        sources, codes, targets = zip(*(tasks[index] for index in group), strict=True)
+def _reconstruction_losses(
+    model: CaeT5Model, named: Mapping[str, Sequence[Task]], run: Run
+) -> dict[str, Tensor]:
+    """Each kind of task's loss, and the tagger's for guessing which tokens a rewrite drops."""
+    tasks = [(kind, *task) for kind, some in enumerate(named.values()) for task in some]
+    losses, owners, guesses = [], [], []
+    for group in _groups([source for _, source, _, _ in tasks], run):
+        kinds, sources, codes, targets = zip(*(tasks[index] for index in group), strict=True)
         (ids, mask), (wanted, real) = run.pad(sources), run.pad(targets)
-        states = model.decode(
-            model.encode(ids, mask), mask, ids.new_tensor(codes), wanted.roll(1, 1)
-        )
-        logits = model.logits(states[real.bool()])
-        losses.append(functional.cross_entropy(logits, wanted[real.bool()], reduction="none"))
-    return torch.cat(losses).mean()
+        memory, code, real = model.encode(ids, mask), ids.new_tensor(codes), real.bool()
+        logits = model.logits(model.decode(memory, mask, code, wanted.roll(1, 1))[real])
+        losses.append(functional.cross_entropy(logits, wanted[real], reduction="none"))
+        owners.append(ids.new_tensor(kinds)[:, None].expand_as(real)[real])
+        dropped = (ids[:, :, None] != wanted[:, None]).all(-1)
+        guess = _tag_losses(model.tags(memory)[..., DROPPED], dropped)
+        guesses.append((guess * (code == CIVIL)[:, None])[mask.bool()])
+    loss, owner = torch.cat(losses), torch.cat(owners)
+    means = {name: loss[owner == kind].mean() for kind, name in enumerate(named)}
+    return means | {"draft": torch.cat(guesses).mean()}
 
 
-def _closest_rewrites(row: Example) -> list[str]:
-    """The two that change least. A free paraphrase would teach it to invent."""
-    source = words(row.text)
-    likeness = {text: SequenceMatcher(None, source, words(text)).ratio() for text in row.rewrites}
-    close = [text for text, ratio in likeness.items() if 0.45 <= ratio < 1]
-    ranked = sorted(close, key=likeness.__getitem__, reverse=True)
-    return [_punctuated_like(row.text, text) for text in ranked[:2]]
+def _fluency_loss(
+    model: CaeT5Model, texts: Sequence[Tokens], faults: Sequence[int], run: Run
+) -> Tensor:
+    losses = []
+    for group in _groups(texts, run):
+        ids, mask = run.pad([texts[index] for index in group])
+        fault = ids.new_tensor([faults[index] for index in group])
+        wanted = torch.arange(ids.shape[1], device=run.device) == fault[:, None]
+        logits = model.tags(model.encode(ids, mask))[..., BOTCHED]
+        losses.append(_tag_losses(logits, wanted)[mask.bool()])
+    return _TAG_WEIGHT * torch.cat(losses).mean()
 
 
-def _punctuated_like(source: str, rewrite: str) -> str:
-    """People added and dropped final stops at will; the rephraser should leave them be."""
-    return rewrite.rstrip(".!? ") + source[len(source.rstrip(".!? ")) :]
+def _tag_losses(logits: Tensor, wanted: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, wanted.float(), reduction="none")
 
 
-def _vocabulary(texts: Sequence[str]) -> str:
-    counts = Counter(word for text in texts for word in words(text) if not word[0].isdigit())
+def _groups(texts: Sequence[Tokens], run: Run) -> Iterable[Sequence[int]]:
+    """Padding costs a CPU its time, and a second pass costs a GPU more."""
+    if run.device.type == "cpu":
+        return by_length(list(map(len, texts)), _CPU_BATCH_TOKENS)
+    return [range(len(texts))]
+
+
+def _sides(recipe: CaeT5Recipe) -> list[list[Pieces]]:
+    """The unpaired sentences under each control code, or nothing."""
+    if recipe.data:
+        rows, label = labelled_rows(recipe.data, recipe.classes), LABEL
+    else:
+        rows = [row for name in recipe.unpaired for row in training_rows(name)]
+        label = recipe.attribute
+    return [
+        _sentences(row.text for row in rows if round(row.labels.get(label, -1)) == code)
+        for code in ((CIVIL, TOXIC) if rows else ())
+    ]
+
+
+def _sentences(texts: Iterable[str]) -> list[Pieces]:
+    found = (extent.of(text) for text in texts for extent in sentences(text))
+    # "[NAME]" and the like are where a corpus has blanked something out.
+    usable = (pieces(text) for text in found if len(text) <= _LONGEST_CHARS and "[" not in text)
+    return [text for text in usable if len(bare_words(text)) > 1]
+
+
+def _vocabulary(texts: Sequence[Pieces]) -> str:
+    counts = Counter(word for text in texts for word in map(str.strip, text) if word[0].isalpha())
     return " ".join(word for word, count in counts.most_common(_VOCABULARY_SIZE) if count > 1)

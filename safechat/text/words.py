@@ -21,7 +21,7 @@ _TOKEN = regex.compile(
     r"|:\w+:|[@#][\w-]+(?:\.\w+)*"
     r"|\w+(?:[_@/.\\]\w+)*?[_@\\]\w+(?:[_@/.\\]\w+)*"  # identifiers and e-mail addresses
     r")"
-    r"|(?P<word>[\p{Latin}0-9]+(?:['’*.-][\p{Latin}0-9]+)*)"
+    r"|(?P<word>[\p{Latin}0-9]+(?:(?:['’.-]|\*{1,5})[\p{Latin}0-9]+)*)"
     r"""|(?P<mark>[.,!?;:()"'%$&/+=-])"""
     r"|(?P<protected>[*_~|]+|[\p{L}\p{M}]+|\X)"  # Markdown, other scripts, emoji and symbols
     r")",
