@@ -45,6 +45,8 @@ class Grafts:
                     self._closers.append(old)
                 elif len(new) <= 3 and len(old) <= len(new) + 2:
                     if new and rudeness.is_commonplace(new):
+                        if not start:
+                            continue  # it would teach the model to make up a subject
                         # It is not a milder word but a repair, which fits only the same frame.
                         after = pair.rude[end : end + 1] or ["."]
                         old, new = old + after, new + after
@@ -115,14 +117,12 @@ class Markers:
 
     def __init__(self, sides: Sequence[Sequence[Pieces]]) -> None:
         counts = [Counter(word for text in side for word in bare_words(text)) for side in sides]
-        self._uses = [
-            [
-                word
-                for word in own.elements()
-                if own[word] / own.total() >= _MARKER_ODDS * (other[word] + 2) / other.total()
-            ]
-            for own, other in (counts, counts[::-1])
-        ]
+        self._uses = []
+        for own, other in (counts, counts[::-1]):
+            bar = _MARKER_ODDS * own.total() / other.total()
+            self._uses.append(
+                [word for word in own.elements() if own[word] >= bar * (other[word] + 2)]
+            )
         self._words = [set(uses) for uses in self._uses]
 
     def swap(self, text: Pieces, code: int, rng: random.Random) -> Pieces:
