@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from safechat.cae_t5.runner import Rephraser
+from safechat.judge.config import JudgeConfig
 from safechat.judge.runner import Judge
 from safechat.policy import Rule
 from safechat.results import Decision, Rephrase
 from safechat.rewriting import Rewriter
 from safechat.ruling import Ruling, rule_on, why_blocked
+from safechat.runtime.adapters import open_adapter
 from safechat.runtime.engine import Placement
 from safechat.runtime.lazy import Lazy
 
@@ -20,6 +22,7 @@ _BATCH = 512  # texts assessed at once, which bounds the memory that a huge batc
 class Moderator:
     def __init__(self, judge: str | Path, rephraser: str | Path, placement: Placement) -> None:
         self.judge = Lazy(lambda: Judge(judge, placement))
+        self.stamp = Lazy(lambda: open_adapter(judge, JudgeConfig).config.weights_sha256[:16])
         self.rewriter = Lazy(lambda: Rewriter(self.judge(), Rephraser(rephraser, placement)))
 
     def rule_all(

@@ -9,7 +9,7 @@ from typing import Literal, Self
 from safechat import inputs, streaming
 from safechat.backbones import DEFAULT_BACKBONE, BackboneSource, make_backbone
 from safechat.backbones.base import Options
-from safechat.errors import InputError
+from safechat.errors import InputError, PolicyError
 from safechat.gate import Gate
 from safechat.inputs import Conversation
 from safechat.labels import Role
@@ -49,13 +49,19 @@ class SafeChatPipeline:
         compile: bool = True,
     ) -> None:
         placement = Placement(str(device), compile)
-        self.policy = Policy() if policy is None else as_policy(policy)
+        chosen = Policy() if policy is None else as_policy(policy)
         self._backbone = make_backbone(
             DEFAULT_BACKBONE if backbone is None else backbone, adapter, placement
         )
         self._moderator = Moderator(
             judge or SHIPPED / "judge", rephraser or SHIPPED / "cae-t5", placement
         )
+        self.policy = self._fitting(chosen)
+
+    @property
+    def judge_stamp(self) -> str:
+        """Names the judge's weights, as a calibrated policy's `judge` key does."""
+        return self._moderator.stamp()
 
     def load(self, *, backbone: bool = True) -> Self:
         """Downloads, compiles and loads the models now, so that no later call has to."""
@@ -264,7 +270,16 @@ class SafeChatPipeline:
         return streaming.AsyncFilterStream(streaming.afiltering(source, *guard))
 
     def _policy(self, override: PolicySource | None) -> Policy:
-        return self.policy if override is None else as_policy(override)
+        return self._fitting(self.policy if override is None else as_policy(override))
+
+    def _fitting(self, policy: Policy) -> Policy:
+        if policy.judge is not None and policy.judge != self.judge_stamp:
+            raise PolicyError(
+                f"The policy was calibrated for judge {policy.judge}, and this is judge "
+                f"{self.judge_stamp}, whose scores differ. Recalibrate it with `safechat "
+                "calibrate`, or delete its `judge` line to keep the thresholds as they are."
+            )
+        return policy
 
     def _case(
         self, text: str, context: Conversation | None, role: Role, policy: PolicySource | None

@@ -1,7 +1,7 @@
 """What to do about each score, for each role, and what to say when the backbone may not."""
 
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
@@ -37,6 +37,7 @@ class Policy(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: Literal[1] = 1
+    judge: str | None = None  # the stamp of the judge that the thresholds were fitted to
     user: dict[str, Rule]
     assistant: dict[str, Rule]
     replies: dict[str, Wording]
@@ -47,7 +48,7 @@ class Policy(BaseModel):
     def __init__(self, preset: str = "default", **changes: Any) -> None:
         presets = _presets()
         _require_known(preset, presets, "preset")
-        unset = {"format_version": 1, "max_attempts": None}
+        unset = {"format_version": 1, "judge": None, "max_attempts": None}
         values = _merged(_merged(unset | presets["default"], presets[preset]), changes)
         try:
             super().__init__(**values)
@@ -83,6 +84,11 @@ class Policy(BaseModel):
 
 
 PolicySource = Policy | str | PathLike[str]
+
+
+def sternest_action(rules: Mapping[str, Rule], reasons: Iterable[str]) -> Action:
+    actions = {rules[reason].action for reason in reasons}
+    return "block" if "block" in actions else "rephrase" if actions else "allow"
 
 
 def as_policy(source: PolicySource) -> Policy:

@@ -53,10 +53,10 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, name):
 def test_workbooks_and_parquet_read_the_same(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["About this workbook"])
-    sheet = book.create_sheet()
-    for row in (["Our chat"], [], ["Message", "Toxic"], *((t, bool(y)) for t, y in ROWS)):
-        sheet.append(row)
-    sheet["A6"].data_type = "s"
+    for part in (ROWS[:1], ROWS[1:]):
+        sheet = book.create_sheet()
+        for row in (["Our chat"], [], ["Message", "Toxic"], *((t, bool(y)) for t, y in part)):
+            sheet.append(row)
     book.save(tmp_path / "chat.xlsx")
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(OBJECTS), tmp_path / "chat.parquet")
     assert read(tmp_path / "chat.xlsx") == read(tmp_path / "chat.parquet") == ROWS

@@ -10,6 +10,13 @@ PolicyOption = Annotated[
     typer.Option("--policy", help="A preset (support, gaming, strict) or a TOML file."),
 ]
 DeviceOption = Annotated[str, typer.Option("--device", help="cpu, or a torch device such as cuda.")]
+RoleOption = Annotated[Literal["user", "assistant"], typer.Option(help="Whose standard applies.")]
+ColumnOption = Annotated[
+    str | None, typer.Option("--column", help="The column of messages, where that is unclear.")
+]
+LabelColumnOption = Annotated[
+    str | None, typer.Option("--label-column", help="The column of labels, where that is unclear.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object for each message.")]
 JudgeOption = Annotated[Path | None, typer.Option("--judge", help="A judge you trained.")]
 RephraserOption = Annotated[

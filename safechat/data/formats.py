@@ -9,11 +9,13 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import ijson
 import petl
@@ -37,36 +39,58 @@ class Record:
     problem: str | None = None
 
 
+Reader = Callable[[], Iterator[Record]]
+
+
 def format_of(path: Path) -> str:
     """The extension, not counting one for compression."""
     name = path.name.lower().removesuffix(".gz").removesuffix(".bz2")
     return Path(name).suffix
 
 
-def records(path: Path, column: str | None = None) -> Iterator[Record]:
-    """`column` names the text column, which tells the header from a title."""
-    readers: dict[str, Callable[[Path], Iterator[Record]]] = {
-        ".csv": partial(_delimited, separators=",;\t|", column=column),
-        ".tsv": partial(_delimited, separators="\t,;|", column=column),
-        ".xlsx": partial(_workbook, column=column),
-        ".jsonl": _json_lines,
-        ".ndjson": _json_lines,
-        ".json": _json,
-        ".parquet": _parquet,
-        ".txt": _plain,
-        ".log": _plain,
-    }
-    if not path.is_file():
-        raise DataError(f"{path} is {'not a file' if path.exists() else 'missing'}.")
-    if format_of(path) not in readers:
-        raise DataError(f"{path} must end in one of {', '.join(readers)}. Save it as one of those.")
-    try:
-        yield from readers[format_of(path)](path)
-    except DataError:
-        raise
-    except Exception as error:  # each library has errors of its own for a damaged file
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise DataError(f"Could not read {path} as {format_of(path)}: {cause}") from error
+class Records:
+    """A file's records, as often as asked. `column` tells a table's header from its title."""
+
+    def __init__(self, path: Path, column: str | None = None) -> None:
+        tables = {
+            ".csv": partial(_delimited, separators=",;\t|"),
+            ".tsv": partial(_delimited, separators="\t,;|"),
+            ".xlsx": _workbook,
+        }
+        others = {
+            ".jsonl": _json_lines,
+            ".ndjson": _json_lines,
+            ".json": _json,
+            ".parquet": _parquet,
+            ".txt": _plain,
+            ".log": _plain,
+        }
+        if not path.is_file():
+            raise DataError(f"{path} is {'not a file' if path.exists() else 'missing'}.")
+        self._path, kind = path, format_of(path)
+        if kind in others:
+            self._read: Reader = partial(others[kind], path)
+        elif kind in tables:
+            with self._explained():
+                self._read = tables[kind](path, column)
+        else:
+            known = ", ".join([*tables, *others])
+            raise DataError(f"{path} must end in one of {known}. Save it as one of those.")
+
+    def __iter__(self) -> Iterator[Record]:
+        with self._explained():
+            yield from self._read()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError:
+            raise
+        except Exception as error:  # each library has errors of its own for a damaged file
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            kind = format_of(self._path)
+            raise DataError(f"Could not read {self._path} as {kind}: {cause}") from error
 
 
 def _chunks(path: Path) -> Iterator[bytes]:
@@ -91,12 +115,12 @@ def _plain(path: Path) -> Iterator[Record]:
             yield Record(f"line {number}", {"text": line.rstrip("\r\n")})
 
 
-def _delimited(path: Path, separators: str, column: str | None) -> Iterator[Record]:
+def _delimited(path: Path, column: str | None, separators: str) -> Reader:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARS))
     samples = [list(islice(_split(path, each), _SAMPLE_ROWS)) for each in separators]
     which, top = find_header([[row.value for row in rows] for rows in samples], column)
-    rows = islice(_split(path, separators[which]), top, None)
-    return _table(path, rows, separators[which])
+    separator = separators[which]
+    return lambda: _table(path, islice(_split(path, separator), top, None), separator)
 
 
 def _split(path: Path, separator: str) -> Iterator[Record]:
@@ -126,24 +150,30 @@ def _split(path: Path, separator: str) -> Iterator[Record]:
         taken.clear()
 
 
-def _workbook(path: Path, column: str | None) -> Iterator[Record]:
+def _workbook(path: Path, column: str | None) -> Reader:
+    """The first sheet that has messages, and every other sheet with the same header."""
+    with ZipFile(path) as archive:  # programs that write formulas store no results for them
+        calculated = b'fullCalcOnLoad="1"' not in archive.read("xl/workbook.xml")
+
+    def sheet_rows(sheet: int) -> Iterator[Record]:
+        # The bounds are given because some programs record a sheet's size wrongly.
+        bounds = {"max_row": 1 << 20, "max_col": MAX_COLUMNS + 1}
+        table = petl.fromxlsx(str(path), sheet, read_only=True, data_only=calculated, **bounds)
+        name = f"sheet {sheet + 1}, " if sheet else ""
+        for number, padded in enumerate(table, 1):
+            if cells := _trimmed(padded):
+                yield Record(f"{name}row {number}", cells)
+
     samples = []
-    for sheet in count():
-        try:
-            samples.append([row.value for row in islice(_sheet(path, sheet), _SAMPLE_ROWS)])
-        except IndexError:
-            break
-    sheet, top = find_header(samples, column)
-    return _table(path, islice(_sheet(path, sheet), top, None), None)
-
-
-def _sheet(path: Path, sheet: int) -> Iterator[Record]:
-    # The bounds are given because some programs record a sheet's size wrongly.
-    bounds = {"max_row": 1 << 20, "max_col": MAX_COLUMNS + 1}
-    table = petl.fromxlsx(str(path), sheet, read_only=True, data_only=True, **bounds)
-    for number, cells in enumerate(table, 1):
-        if not all(map(blank, cells)):
-            yield Record(f"row {number}", cells)
+    with suppress(IndexError):
+        for sheet in count():
+            samples.append([row.value for row in islice(sheet_rows(sheet), _SAMPLE_ROWS)])
+    first, top = find_header(samples, column)
+    header = samples[first][top] if samples[first] else None
+    tops = {sheet: rows.index(header) for sheet, rows in enumerate(samples) if header in rows}
+    return lambda: chain.from_iterable(
+        _table(path, islice(sheet_rows(sheet), top, None), None) for sheet, top in tops.items()
+    )
 
 
 def _table(path: Path, rows: Iterator[Record], separator: str | None) -> Iterator[Record]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ from cachetools import LRUCache
 from safechat.data import columns
 from safechat.data.columns import blank, words
 from safechat.data.example import Example
-from safechat.data.formats import UNPARSED, Record, format_of, records
+from safechat.data.formats import UNPARSED, Record, Records, format_of
 from safechat.errors import DataError, InputError
 from safechat.inputs import OPERATOR_ROLES, checked_text
 from safechat.labels import Role
 
 LABEL = "label"  # the key in `Example.labels`
+FEWEST_OF_A_LABEL = 5
 REMEMBERED_MESSAGES = 10_000  # how far back a reply can find what it answers
 
 _SAMPLE_ROWS = 200
@@ -47,7 +49,7 @@ class UserFile:
 
     def __init__(self, path: Path, column: str | None = None) -> None:
         self.path = path
-        self._wanted = column
+        self._records = Records(path, column)
         sample = list(islice(self._rows(), _SAMPLE_ROWS))
         if not sample:
             raise DataError(f"{path} has no messages.")
@@ -99,12 +101,12 @@ class UserFile:
                 yield message
 
     def _rows(self) -> Iterator[Record]:
-        for number, record in enumerate(records(self.path, self._wanted), 1):
+        for number, record in enumerate(self._records, 1):
             yield from _turns(record, number)
 
     def _message(self, row: Record) -> Message:
         cells = row.value
-        speaker = words(cells.get(self._role_column))
+        speaker = str(cells.get(self._role_column)).strip().lower()
         if speaker in _UNSPOKEN_ROLES and not row.problem:
             return Message(row.place, cells, role=None)
         try:
@@ -178,6 +180,29 @@ def labelled_rows(
             f"{path} needs examples of both labels, {choices.replace(' or ', ' and ')}."
         )
     return rows
+
+
+def held_out(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """Rows to fit on, and three in ten of each label to measure on.
+
+    The text alone decides the side, so repeats stay together and every command holds out the
+    same rows of a file.
+    """
+    labels = {words(row.text) or row.text: row.labels[LABEL] for row in rows}
+    kept_back = set[str]()
+    for label in (0, 1):
+        texts = [text for text in labels if labels[text] == label]
+        if len(texts) < FEWEST_OF_A_LABEL:
+            raise DataError(
+                f"Only {len(texts)} different messages are labelled {'yes' if label else 'no'}. "
+                f"Give at least {FEWEST_OF_A_LABEL} of each label, and a hundred if you can."
+            )
+        texts.sort(key=lambda text: sha256(text.encode()).digest())
+        kept_back.update(texts[: round(0.3 * len(texts))])
+    sides: tuple[list[Example], list[Example]] = ([], [])
+    for row in rows:
+        sides[(words(row.text) or row.text) in kept_back].append(row)
+    return sides
 
 
 def _label_column(file: UserFile, wanted: str | None, required: bool) -> str | None:

@@ -1,0 +1,1 @@
+"""Judges a whole archive of messages: `safechat scan`."""
