@@ -58,7 +58,7 @@ class Judge:
         adapter = open_adapter(folder, JudgeConfig)
         job = Job("judge", "the judge", {"folder": str(adapter.folder)}, adapter.identity)
         self._engine = load_engine(job, placement)
-        self._relater, self._tokenizer = self._engine.networks["relater"], self._engine.tokenizer
+        self._relater = self._engine.networks["relater"]
         self._readings = LRUCache[str, Floats](16_384)
         self._lock = Lock()
 
@@ -133,7 +133,7 @@ class Judge:
         # Only equal lengths share a batch: without padding, batch-mates cannot move a score.
         by_length = defaultdict[int, list[tuple[str, list[int]]]](list)
         for form in forms:
-            first, *body, last = self._tokenizer.encode(form).ids
+            first, *body, last = self._engine.token_ids(form)
             for start in range(0, max(len(body) - 16, 1), _LONGEST_TOKENS - 16):
                 ids = [first, *body[start : start + _LONGEST_TOKENS], last]
                 by_length[len(ids)].append((form, ids))

@@ -14,6 +14,7 @@ _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cs}]+|[^\P{Cc}\
 # What NFKC leaves on a Latin letter is decoration (strike-through, "zalgo"); other scripts spell
 # with marks, but never with long stacks of them.
 _DECORATION = regex.compile(r"(?<=\p{Latin})\p{M}+|(?<=\p{M}{3})\p{M}+")
+_TOWER = regex.compile(r"(\p{M}{30})\p{M}+")  # NFKC sorts a stack of marks in quadratic time
 _MARKDOWN = regex.compile(r"\*{2,}|_{2,}|~~|\|\||`+|(?<=\w)\*(?!\w)|(?<!\w)\*(?=\w)")
 _SPACED = regex.compile(r"(?<![\w'’])[a-z]([ .\-_*])(?:[a-z]\1){1,}[a-z](?![\w'’])")
 _STRETCHED = regex.compile(r"(\D)\1{2,}")
@@ -39,7 +40,8 @@ def normalise(text: str) -> str:
         text = text.translate(_STYLED)
         text = _REPEATED_NAME.sub(r"\1", emoji.demojize(text, delimiters=(" :", ": ")))
         text = _EMOJI_NAME.sub(lambda name: f" :{name[1].replace('_', ' ')}: ", text)
-    text = unicodedata.normalize("NFKC", visible(text)).lower().replace("’", "'")
+    text = unicodedata.normalize("NFKC", _TOWER.sub(r"\1", visible(text)))
+    text = text.lower().replace("’", "'")
     text = _MARKDOWN.sub("", _DECORATION.sub("", text))
     text = _SPACED.sub(lambda letters: letters[0].replace(letters[1], ""), text)
     text = _WORD.sub(_respell, text)
