@@ -46,7 +46,7 @@ class Exchange:
     def finish(self) -> str:
         """Ends a streamed draft, and returns the last of its text."""
         text = self._gate.finish()
-        if self._keep(AIMessageChunk("") + self._chunks):
+        if self._keep(AIMessageChunk(content="") + self._chunks):
             self._turn.consider(self._gate)
         self._chunks, self._gate = [], self._turn.gate()
         return text

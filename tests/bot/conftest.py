@@ -9,7 +9,12 @@ from contextlib import AsyncExitStack
 
 import discord
 import pytest
-from fake_discord import (
+from programs import free_port, installed, running, wait_until
+
+from safechat_discord import reports
+from safechat_discord.bot import Bot
+from safechat_discord.permissions import WANTED
+from safechat_discord.testing import (
     EVERYDAY,
     GENERAL,
     GUILD,
@@ -18,11 +23,6 @@ from fake_discord import (
     FakeDiscord,
     point_client_at,
 )
-from programs import free_port, installed, running, wait_until
-
-from safechat_discord import reports
-from safechat_discord.bot import Bot
-from safechat_discord.permissions import WANTED
 
 _OPTION_TYPES = {str: 3, int: 4, bool: 5, float: 10}
 

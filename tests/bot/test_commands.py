@@ -8,7 +8,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from discord.ext import commands
-from fake_discord import (
+from samples import CIVIL, FINE, RUDE, SWORN, THREAT
+from sqlalchemy import text
+
+from safechat_discord import SafeChatCog
+from safechat_discord.store import SetupError, Store
+from safechat_discord.tables import Table
+from safechat_discord.testing import (
     BOT,
     DM_OFFSET,
     ELSEWHERE,
@@ -20,12 +26,6 @@ from fake_discord import (
     TRUSTED_ROLE,
     user,
 )
-from samples import CIVIL, FINE, RUDE, SWORN, THREAT
-from sqlalchemy import text
-
-from safechat_discord import SafeChatCog
-from safechat_discord.store import SetupError, Store
-from safechat_discord.tables import Table
 
 MANAGER = discord.Permissions(manage_guild=True)
 EPHEMERAL = 64

@@ -1,6 +1,10 @@
 import discord
 import pytest
-from fake_discord import (
+from samples import ABUSE, CIVIL, DISTRESS, FINE, RUDE, THREAT
+
+from safechat_discord import notices, reports
+from safechat_discord.tables import Case
+from safechat_discord.testing import (
     DM_OFFSET,
     FORUM,
     GENERAL,
@@ -14,10 +18,6 @@ from fake_discord import (
     thread,
     user,
 )
-from samples import ABUSE, CIVIL, DISTRESS, FINE, RUDE, THREAT
-
-from safechat_discord import notices, reports
-from safechat_discord.tables import Case
 
 DM = 5 + DM_OFFSET
 

@@ -5,10 +5,11 @@ import sys
 
 import discord
 import pytest
-from fake_discord import GENERAL, GUILD, MODS, TOKEN, Fault, now
 from processes import environment
 from samples import CIVIL, FINE, RUDE
 from sqlalchemy import text
+
+from safechat_discord.testing import GENERAL, GUILD, MODS, TOKEN, Fault, now
 
 REPOST = f"{CIVIL}\n-# Rephrased by safechat"
 SEND, ONE_MESSAGE = r"^/webhooks/\d+/secret$", r"/messages/\d+$"
@@ -133,8 +134,8 @@ async def test_without_a_record_the_original_stays(start, caplog):
 
 async def command_line(fake, database, token=TOKEN):
     script = (
-        "import sys; sys.path.insert(0, 'tests'); import fake_discord, safechat.cli.app as cli;"
-        f"fake_discord.point_client_at({fake.url!r}); cli.main()"
+        "import safechat_discord.testing as fake, safechat.cli.app as cli;"
+        f"fake.point_client_at({fake.url!r}); cli.main()"
     )
     return await asyncio.create_subprocess_exec(
         *(sys.executable, "-c", script, "discord", "--database", database),

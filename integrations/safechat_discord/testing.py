@@ -5,7 +5,9 @@ import itertools
 import json
 import re
 from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 import discord
 import yarl
@@ -19,9 +21,11 @@ VIEW = discord.Permissions(view_channel=True).value
 EVERYDAY = discord.Permissions(view_channel=True, send_messages=True, embed_links=True)
 DM_OFFSET = 10**6  # a user's DM channel has their id plus this
 
+Json = dict[str, Any]
+
 
 class Refused(Exception):  # noqa: N818
-    def __init__(self, status, code=0):
+    def __init__(self, status: int, code: int = 0) -> None:
         self.status, self.code = status, code
 
 
@@ -33,10 +37,10 @@ class Fault:
     code: int = 0
     times: int = 1
     after: bool = False  # the request takes effect, and then fails
-    then: object = None  # awaited before the answer
+    then: Callable[[], Awaitable[object]] | None = None  # awaited before the answer
 
 
-def user(number, **more):
+def user(number: int | str, **more: Any) -> Json:
     return {
         "id": str(number),
         "username": f"user{number}",
@@ -45,43 +49,46 @@ def user(number, **more):
     } | more
 
 
-def member(*roles, **more):
+def member(*roles: int, **more: Any) -> Json:
     return {"roles": list(map(str, roles)), "flags": 0, "joined_at": None} | more
 
 
-def thread(number, parent, name="a thread", kind=11):
+def thread(number: int, parent: int, name: str = "a thread", kind: int = 11) -> Json:
     metadata = {"archived": False, "auto_archive_duration": 60, "archive_timestamp": now()}
     counts = {"message_count": 0, "member_count": 0, "owner_id": "5", "guild_id": str(GUILD)}
     own = {"id": str(number), "parent_id": str(parent), "name": name, "type": kind}
     return own | counts | {"thread_metadata": metadata}
 
 
-def now():
+def now() -> str:
     return discord.utils.utcnow().isoformat()
 
 
-def point_client_at(url, patch=setattr):
+def point_client_at(url: str, patch: Callable[[Any, str, Any], object] = setattr) -> None:
     patch(discord.http.Route, "BASE", f"{url}/api/v10")
     patch(discord.gateway.DiscordWebSocket, "DEFAULT_GATEWAY", yarl.URL(f"ws{url[4:]}/"))
     patch(discord.Asset, "BASE", url)
 
 
-def _json(value, status=200, headers=None):
+def _json(value: object, status: int = 200, headers: Json | None = None) -> web.Response:
     body = json.dumps(value).encode()
     return web.Response(body=body, status=status, content_type="application/json", headers=headers)
 
 
 class FakeDiscord:
-    def __init__(self, granted):
+    def __init__(self, granted: discord.Permissions) -> None:
         self.granted = granted  # the bot's permissions
-        self.heartbeat_ms, self.heartbeats, self.content_intent = 41_250, [], True
-        self.messages, self.webhooks, self.files = {}, {}, {}
-        self.closed_dms, self.timeouts, self.renamed = set(), {}, {}
-        self.answers = defaultdict(list)  # by interaction token
-        self.faults, self.requests, self.violations, self.commands = [], [], [], []
-        self._sent, self._socket, self._count = [], None, itertools.count()
+        self.heartbeat_ms, self.heartbeats, self.content_intent = 41_250, list[float](), True
+        self.messages, self.webhooks = dict[str, Json](), dict[str, Json]()
+        self.files, self.closed_dms = dict[str, bytes](), set[int]()
+        self.timeouts, self.renamed = dict[int, str](), dict[int, str]()
+        self.answers = defaultdict[str, list[Json]](list)  # by interaction token
+        self.faults, self.commands = list[Fault](), list[Json]()
+        self.requests, self.violations = list[str](), list[str]()
+        self._sent, self._count = list[str](), itertools.count()
+        self._socket: web.WebSocketResponse | None = None
 
-    async def __aenter__(self):
+    async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=25 * 2**20)
         app.router.add_get("/", self._gateway)
         app.router.add_get("/files/{id}", self._file)
@@ -92,25 +99,40 @@ class FakeDiscord:
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
-    async def __aexit__(self, *_):
+    async def __aexit__(self, *_: object) -> None:
         await self._runner.cleanup()
 
     # What people do.
 
-    async def say(self, content, channel=GENERAL, author=5, roles=(), **more):
+    async def say(
+        self,
+        content: str,
+        channel: int = GENERAL,
+        author: int = 5,
+        roles: Iterable[int] = (),
+        **more: Any,
+    ) -> Json:
         people = {"author": user(author), "member": member(*roles, nick=more.pop("nick", None))}
         return await self._create(channel, {"content": content} | people | more)
 
-    async def edit(self, message, **changes):
+    async def edit(self, message: Json, **changes: Any) -> None:
         message |= changes
         await self.dispatch("MESSAGE_UPDATE", message)
 
-    def attachment(self, name, content):
+    def attachment(self, name: str, content: bytes) -> Json:
         self.files[number := self._id()] = content
         url = f"{self.url}/files/{number}"
         return {"id": number, "filename": name, "size": len(content), "url": url, "proxy_url": url}
 
-    async def interact(self, kind, data, who=5, rights=EVERYDAY, channel=GENERAL, **more):
+    async def interact(
+        self,
+        kind: int,
+        data: Json,
+        who: int = 5,
+        rights: discord.Permissions = EVERYDAY,
+        channel: int = GENERAL,
+        **more: Any,
+    ) -> list[Json]:
         """Returns the list that the bot's answers will appear in."""
         token = self._id()
         payload = {
@@ -128,21 +150,22 @@ class FakeDiscord:
         await self.dispatch("INTERACTION_CREATE", payload | more)
         return self.answers[token]
 
-    def posted(self, channel):
+    def posted(self, channel: int | str) -> list[Json]:
         return [each for each in self.messages.values() if each["channel_id"] == str(channel)]
 
     # The gateway.
 
-    async def dispatch(self, name, data):
+    async def dispatch(self, name: str, data: Json) -> None:
         self._sent.append(json.dumps({"op": 0, "t": name, "s": len(self._sent) + 1, "d": data}))
         if self._socket and not self._socket.closed:
             await self._socket.send_str(self._sent[-1])
 
-    async def ask_to_reconnect(self):
+    async def ask_to_reconnect(self) -> None:
         socket, self._socket = self._socket, None
+        assert socket
         await socket.send_json({"op": 7, "d": None})
 
-    async def _gateway(self, request):
+    async def _gateway(self, request: web.Request) -> web.WebSocketResponse:
         socket = web.WebSocketResponse()
         await socket.prepare(request)
         await socket.send_json({"op": 10, "d": {"heartbeat_interval": self.heartbeat_ms}})
@@ -164,7 +187,7 @@ class FakeDiscord:
                 await self.dispatch("RESUMED", {})
         return socket
 
-    async def _identify(self, given):
+    async def _identify(self, given: Json) -> None:
         ready = {
             "user": user(BOT, bot=True),
             "session_id": "session",
@@ -176,8 +199,8 @@ class FakeDiscord:
         for each in (GUILD, OTHER_GUILD):
             await self.dispatch("GUILD_CREATE", self._guild(each))
 
-    def _guild(self, number):
-        def channel(channel_id, *viewers, kind=0):
+    def _guild(self, number: int) -> Json:
+        def channel(channel_id: int, *viewers: int, kind: int = 0) -> Json:
             rules = [{"id": str(who), "type": 0, "allow": VIEW, "deny": 0} for who in viewers]
             rules += [{"id": str(number), "type": 0, "allow": 0, "deny": VIEW}] * bool(viewers)
             named = {"id": str(channel_id), "name": f"channel{channel_id}", "position": 0}
@@ -210,11 +233,11 @@ class FakeDiscord:
 
     # REST.
 
-    async def _file(self, request):
+    async def _file(self, request: web.Request) -> web.Response:
         content = self.files.get(request.match_info["id"])
         return web.Response(body=content, status=404 if content is None else 200)
 
-    async def _rest(self, request):
+    async def _rest(self, request: web.Request) -> web.Response:
         method, path = request.method, request.match_info["path"]
         self.requests.append(f"{method} {path}")
         body = await self._body(request)
@@ -230,16 +253,16 @@ class FakeDiscord:
                 result = await self._route(f"{method} {path}", body, request.query)
             if fault.then:
                 await fault.then()
-            self._require(not fault.status, fault.status, fault.code)
+            self._require(not fault.status, fault.status or 0, fault.code)
         except Refused as refusal:
             error = {"message": "refused", "code": refusal.code, "retry_after": 0.05}
             return _json(error, refusal.status, {"Via": "1.1 fake"})
         return web.Response(status=204) if result is None else _json(result)
 
-    async def _body(self, request):
+    async def _body(self, request: web.Request) -> Any:
         if request.content_type != "multipart/form-data":
             return await request.json() if request.can_read_body else {}
-        form = await request.post()
+        form: Any = await request.post()
         uploads = [
             (each.filename, each.file.read()) for name, each in form.items() if "files" in name
         ]
@@ -248,12 +271,12 @@ class FakeDiscord:
         (body.get("data") or body)["attachments"] = attachments
         return body
 
-    async def _route(self, line, body, query):
-        routes = {
+    async def _route(self, line: str, body: Any, query: Mapping[str, str]) -> object:
+        routes: dict[str, Callable[..., object]] = {
             r"GET /users/@me": lambda: user(BOT, bot=True),
             r"GET /oauth2/applications/@me": self._application,
             r"GET /gateway/bot": self._shards,
-            r"PUT /applications/\d+/commands": lambda: self.commands.extend(body) or [],
+            r"PUT /applications/\d+/commands": lambda: self._register(body),
             r"POST /users/@me/channels": lambda: self._open_dm(int(body["recipient_id"])),
             r"POST /channels/\d+/typing": lambda: None,
             r"POST /channels/(\d+)/messages": lambda at: self._send(int(at), body),
@@ -277,54 +300,58 @@ class FakeDiscord:
         self.violations.append(f"unknown route {line}")
         raise Refused(404)
 
-    def _application(self):
+    def _application(self) -> Json:
         texts = dict.fromkeys(("name", "description", "verify_key"), "bot")
         flags = {"bot_public": True, "bot_require_code_grant": False, "icon": None}
         return {"id": str(BOT), "owner": user(OWNER)} | texts | flags
 
-    def _shards(self):
+    def _register(self, commands: list[Json]) -> list[Json]:
+        self.commands += commands
+        return []
+
+    def _shards(self) -> Json:
         limit = dict.fromkeys(("total", "remaining", "reset_after", "max_concurrency"), 1)
         return {"url": f"ws{self.url[4:]}/", "shards": 1, "session_start_limit": limit}
 
-    def _open_dm(self, who):
+    def _open_dm(self, who: int) -> Json:
         return {"id": str(who + DM_OFFSET), "type": 1, "recipients": [user(who)]}
 
-    async def _send(self, channel, body):
+    async def _send(self, channel: int, body: Json) -> Json:
         self._require(channel - DM_OFFSET not in self.closed_dms, 403, 50007)
         return await self._create(channel, self._checked(body) | {"author": user(BOT, bot=True)})
 
-    def _history(self, channel, after):
+    def _history(self, channel: str, after: int) -> list[Json]:
         return [each for each in self.posted(channel) if int(each["id"]) > after][::-1]
 
-    def _find(self, message_id):
+    def _find(self, message_id: str) -> Json:
         self._require(message_id in self.messages, 404, 10008)
         return self.messages[message_id]
 
-    def _delete(self, message_id):
+    def _delete(self, message_id: str) -> None:
         own = self._find(message_id)["author"]["id"] == str(BOT)
         self._require(own or self.granted.manage_messages, 403, 50013)
         del self.messages[message_id]
 
-    def _bulk(self, message_ids):
+    def _bulk(self, message_ids: list[str]) -> None:
         self._require(self.granted.manage_messages, 403, 50013)
         self._require(2 <= len(message_ids) <= 100, 400, 50016)
         for message_id in message_ids:
             self.messages.pop(str(message_id), None)
 
-    def _rename(self, channel, name):
+    def _rename(self, channel: int, name: str) -> Json:
         self.renamed[channel] = name
         return thread(channel, FORUM, name)
 
-    def _webhooks_in(self, channel):
+    def _webhooks_in(self, channel: str) -> list[Json]:
         self._require(self.granted.manage_webhooks, 403, 50013)
         return [each for each in self.webhooks.values() if each["channel_id"] == channel]
 
-    def _make_webhook(self, channel):
+    def _make_webhook(self, channel: str) -> Json:
         self._require(len(self._webhooks_in(channel)) < 15, 400, 30007)
-        own = {"id": self._id(), "type": 1, "token": "secret", "user": user(BOT, bot=True)}
+        own: Json = {"id": self._id(), "type": 1, "token": "secret", "user": user(BOT, bot=True)}
         return self.webhooks.setdefault(own["id"], own | {"channel_id": channel})
 
-    async def _execute(self, hook, body, query):
+    async def _execute(self, hook: str, body: Json, query: Mapping[str, str]) -> Json:
         self._require(hook in self.webhooks, 404, 10015)
         name = body["username"]
         self._require(
@@ -337,22 +364,22 @@ class FakeDiscord:
             channel, self._checked(body) | sender | {"application_id": str(BOT)}
         )
 
-    def _member(self, who, body):
+    def _member(self, who: int, body: Json) -> Json:
         if body:
             self._require(who != OWNER and self.granted.moderate_members, 403, 50013)
             self.timeouts[who] = body["communication_disabled_until"]
         return member(user=user(who))
 
-    def _callback(self, token, body):
+    def _callback(self, token: str, body: Json) -> Json:
         if body["type"] == 4:
             self.answers[token].append(self._checked(body["data"]))
         return {"interaction": {"id": token}}
 
-    def _follow_up(self, token, body):
+    def _follow_up(self, token: str, body: Json) -> Json:
         self.answers[token].append(self._checked(body))
         return self._message(GENERAL, {"author": user(BOT, bot=True)})
 
-    def _checked(self, body):
+    def _checked(self, body: Json) -> Json:
         embeds, content = body.get("embeds") or [], body.get("content") or ""
         sizes = [len(content) / 2000, sum(len(discord.Embed.from_dict(e)) for e in embeds) / 6000]
         sizes += (len(f["value"]) / 1024 for embed in embeds for f in embed.get("fields", ()))
@@ -364,7 +391,7 @@ class FakeDiscord:
         kept = ("content", "embeds", "components", "attachments", "flags")
         return {name: body[name] for name in kept if body.get(name)}
 
-    def _message(self, channel, fields):
+    def _message(self, channel: int, fields: Json) -> Json:
         home = {"guild_id": str(self._guild_of(channel))} if channel < DM_OFFSET else {}
         blank = {
             "type": 0,
@@ -376,20 +403,20 @@ class FakeDiscord:
         }
         return {"id": self._id(), "channel_id": str(channel)} | blank | home | fields
 
-    async def _create(self, channel, fields):
+    async def _create(self, channel: int, fields: Json) -> Json:
         message = self._message(channel, fields)
         self.messages[message["id"]] = message
         await self.dispatch("MESSAGE_CREATE", message)
         return message
 
-    def _id(self):
+    def _id(self) -> str:
         return str(discord.utils.time_snowflake(discord.utils.utcnow()) + next(self._count))
 
     @staticmethod
-    def _guild_of(channel):
+    def _guild_of(channel: int) -> int:
         return OTHER_GUILD if channel == ELSEWHERE else GUILD
 
     @staticmethod
-    def _require(condition, status, code=0):
+    def _require(condition: object, status: int, code: int = 0) -> None:
         if not condition:
             raise Refused(status, code)

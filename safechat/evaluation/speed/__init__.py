@@ -1,0 +1,1 @@
+"""What `safechat bench` measures. Each part gives a table."""
