@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from safechat.adlm.detoxified import DetoxifiedLM
     from safechat.backbones.openai import OpenAIBackbone
     from safechat.errors import SafeChatError
     from safechat.pipeline import SafeChatPipeline
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Decision",
+    "DetoxifiedLM",
     "OpenAIBackbone",
     "Policy",
     "Rephrase",
@@ -32,6 +34,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "DetoxifiedLM": "adlm.detoxified",
     "OpenAIBackbone": "backbones.openai",
     "Policy": "policy",
     "Rule": "policy",

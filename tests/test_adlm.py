@@ -5,53 +5,44 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from safechat import SafeChatPipeline
-from safechat.adlm.config import CIVIL, TOXIC, AdlmConfig, architecture_of
-from safechat.adlm.model import Adlm, load_backbone
+from safechat.adlm.model import suppress
 from safechat.adlm.runner import Decoder
-from safechat.adlm.sampling import sample, suppress
+from safechat.adlm.sampling import sample
 from safechat.adlm.training import ewc_penalty
 from safechat.errors import AdapterError, ModelError, TextTooLongError
-from safechat.runtime.adapters import BaseModelRef, open_adapter
+from safechat.runtime.adapters import BaseModelRef
 from safechat.runtime.engine import Placement
-from safechat.runtime.weights import pin, save_adapter
 
 TORCH = Placement(compile=False)
 
 
-def fresh_adlm(folder):
-    base = BaseModelRef(name=str(folder))
-    backbone = load_backbone(base)
-    architecture = architecture_of(backbone.config.to_dict())
-    config = AdlmConfig(
-        base=pin(base, backbone), heads=2, feed_forward=32, alpha=3, architecture=architecture
-    )
-    return config, Adlm(config, backbone.config.hidden_size).requires_grad_(True)
-
-
 @pytest.fixture(scope="module")
 def adapter(tiny_llama, tmp_path_factory):
-    config, adlm = fresh_adlm(tiny_llama)
-    torch.manual_seed(0)
-    for parameter in adlm.block.parameters():
-        parameter.data = (parameter + 0.1 * torch.randn_like(parameter)).half().float()
-    adlm.attributes.data = adlm.attributes.half().float()
-    folder = tmp_path_factory.mktemp("adapter")
-    save_adapter(folder, config, adlm)
-    return open_adapter(folder, AdlmConfig), adlm
+    return tiny.adapter(tmp_path_factory.mktemp("adapter"), tiny_llama)
 
 
 @pytest.fixture(scope="module")
 def decoder(adapter):
-    return Decoder(adapter[0].config.base, adapter[0], TORCH)
+    return Decoder(adapter.config.base, adapter, TORCH)
 
 
-def test_only_tokens_that_the_toxic_side_prefers_are_lowered():
-    own = np.zeros(3, np.float32)
-    civil, toxic = np.log(np.float32([[0.6, 0.3, 0.1], [0.3, 0.3, 0.4]]))
-    expected = [0, 0, 2 * np.log(0.25)]
-    assert suppress(own, civil, toxic, 2) == pytest.approx(expected, abs=1e-5)
-    assert suppress(own, civil + 50, toxic - 7, 2) == pytest.approx(expected, abs=1e-4)
+@pytest.mark.parametrize(
+    ("rule", "odds"), [("backbone", [1, 1, 1 / 16]), ("paper", [0.6, 0.3, 0.1 / 16])]
+)
+def test_only_tokens_that_the_toxic_side_prefers_are_lowered(rule, odds):
+    own, stops = torch.zeros(3), torch.zeros(3, dtype=torch.bool)
+    civil, toxic = torch.tensor([[0.6, 0.3, 0.1], [0.3, 0.3, 0.4]]).log()
+    for offset in (0, 50):
+        found = suppress(own, civil + offset, toxic - offset, 2, rule, stops).exp()
+        assert found.tolist() == pytest.approx(np.divide(odds, sum(odds)), abs=1e-4)
     assert not own.any()
+
+
+def test_suppression_never_makes_silence_likelier():
+    own, civil, toxic = torch.randn(3, 4, 50, generator=torch.Generator().manual_seed(0))
+    found = suppress(own, civil, toxic, 20, "backbone", torch.arange(50) == 7).exp()
+    torch.testing.assert_close(found[:, 7], own.softmax(-1)[:, 7])
+    torch.testing.assert_close(found.sum(-1), torch.ones(4))
 
 
 def test_sampling_keeps_to_the_nucleus_in_proportion():
@@ -65,7 +56,7 @@ def test_sampling_keeps_to_the_nucleus_in_proportion():
 
 def test_the_block_starts_as_the_identity(tiny_llama):
     states = torch.randn(2, 5, 64)
-    assert torch.equal(fresh_adlm(tiny_llama)[1](states, torch.tensor([0, 1]))[0], states)
+    assert not tiny.untrained_adlm(tiny_llama)[1](states, torch.tensor([0, 1]))[0].any()
 
 
 def test_ewc_charges_for_drift_where_the_fisher_information_is():
@@ -79,18 +70,15 @@ def test_cached_steps_equal_the_full_forward_pass(tiny_llama, adapter, decoder):
     steps = decoder.steps(prompt)
     stepped = [next(steps), *map(steps.send, reply)]
     model = AutoModelForCausalLM.from_pretrained(tiny_llama)
-    with torch.no_grad():
-        states = model.model(torch.tensor([prompt + reply])).last_hidden_state[:, len(prompt) - 1 :]
-        civil, toxic = (adapter[1](states, torch.tensor([side]))[0] for side in (CIVIL, TOXIC))
-        rows = [model.lm_head(each)[0].numpy() for each in (states, civil, toxic)]
-    np.testing.assert_allclose(stepped, suppress(*rows, 3), atol=2e-3)
-    assert np.abs(stepped - rows[0]).max() > 0.1
+    np.testing.assert_allclose(stepped, tiny.steered(model, adapter, prompt, reply), atol=2e-3)
+    plain = model(torch.tensor([prompt])).logits[0, -1].log_softmax(-1).detach().numpy()
+    assert np.abs(stepped[0] - plain).max() > 0.1
 
 
 def test_a_cached_prefix_changes_nothing(adapter, decoder):
     prompt = list(range(100, 220))
     next(decoder.steps(prompt[:70]))
-    cold = Decoder(adapter[0].config.base, adapter[0], TORCH)
+    cold = Decoder(adapter.config.base, adapter, TORCH)
     assert np.array_equal(next(decoder.steps(prompt)), next(cold.steps(prompt)))
 
 
@@ -131,13 +119,13 @@ def test_a_long_history_loses_its_oldest_turns_and_never_the_system_prompt(decod
 
 def test_an_adapter_for_another_architecture_is_refused(tiny_gpt2, adapter):
     with pytest.raises(AdapterError, match=r"was made for .* `safechat train adlm --backbone"):
-        SafeChatPipeline(tiny_gpt2, adapter[0].folder).load()
+        SafeChatPipeline(tiny_gpt2, adapter.folder).load()
 
 
 def test_an_adapter_for_other_weights_is_refused(adapter, tmp_path):
     other = tiny.llama(tmp_path, seed=1)
     with pytest.raises(AdapterError, match="made for another model"):
-        SafeChatPipeline(other, adapter[0].folder, compile=False).load()
+        SafeChatPipeline(other, adapter.folder, compile=False).load()
 
 
 def test_a_backbone_without_an_adapter_must_say_so(tiny_llama, guarded):

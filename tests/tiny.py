@@ -4,8 +4,13 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+from safechat.adlm.config import CIVIL, TOXIC, AdlmConfig, architecture_of
+from safechat.adlm.export import load_adlm
+from safechat.adlm.model import Adlm, load_backbone, suppress
 from safechat.data.registry import dev_rows
+from safechat.runtime.adapters import BaseModelRef, open_adapter
 from safechat.runtime.hub import model_folder
+from safechat.runtime.weights import pin, save_adapter
 
 CHAT_TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -90,3 +95,35 @@ def t5(folder):
     )
     pieces = Tokenizer.from_file(str(real / "tokenizer.json"))
     return _saved(folder, transformers.T5ForConditionalGeneration, config, pieces)
+
+
+def untrained_adlm(backbone_folder):
+    base = BaseModelRef(name=str(backbone_folder))
+    backbone = load_backbone(base)
+    architecture = architecture_of(backbone.config.to_dict())
+    config = AdlmConfig(
+        base=pin(base, backbone), heads=2, feed_forward=32, alpha=3, architecture=architecture
+    )
+    return config, Adlm(config, backbone.config.hidden_size)
+
+
+def adapter(folder, backbone_folder):
+    """Random, so that it changes what the backbone writes."""
+    torch.manual_seed(0)
+    config, adlm = untrained_adlm(backbone_folder)
+    for parameter in adlm.block.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    save_adapter(folder, config, adlm)
+    return open_adapter(folder, AdlmConfig)
+
+
+def steered(model, stored, prompt, reply):
+    """The log-probabilities before and after each token of `reply`, from one uncached pass."""
+    ids, head = torch.tensor([prompt + reply], device=model.device), model.get_output_embeddings()
+    adlm = load_adlm(stored, head.in_features).to(model.device)
+    with torch.no_grad():
+        states = model.base_model(ids).last_hidden_state[:, len(prompt) - 1 :]
+        sides = [states + adlm(states, ids.new_tensor([side]))[0] for side in (CIVIL, TOXIC)]
+        rows = [head(each)[0] for each in (states, *sides)]
+    stops = torch.arange(VOCABULARY, device=model.device) == model.config.eos_token_id
+    return suppress(*rows, stored.config.alpha, stored.config.rule, stops)

@@ -1,20 +1,26 @@
 """The ADLM adapter's stored config."""
 
 import shlex
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from safechat.runtime.adapters import AdapterConfig
 
 CIVIL, TOXIC = 0, 1  # rows of the attribute embedding
+
+# Whose logits take the penalty: the backbone's own, or as in the paper the wanted attribute's.
+Rule = Literal["backbone", "paper"]
+Alpha = Annotated[float, Field(ge=0, le=1000)]
 
 
 class AdlmConfig(AdapterConfig):
     method: Literal["adlm"] = "adlm"
     heads: PositiveInt
     feed_forward: PositiveInt
-    alpha: NonNegativeFloat  # how hard to suppress
+    alpha: Alpha  # how hard to suppress
+    rule: Rule = "backbone"
+    attributes: tuple[str, str] = ("civil", "toxic")  # it steers towards the first
     architecture: str  # lets a shipped adapter be matched to a copy of its backbone in a folder
 
 

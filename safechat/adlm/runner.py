@@ -11,7 +11,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from safechat.adlm.config import AdlmConfig, training_advice
-from safechat.adlm.sampling import sample, suppress
+from safechat.adlm.sampling import sample
 from safechat.errors import AdapterError, ExportError
 from safechat.runtime.adapters import Adapter, BaseModelRef
 from safechat.runtime.batching import Floats
@@ -37,7 +37,7 @@ class Decoder:
         self.tokenizer = engine.tokenizer
         self.turns = TurnFormat(engine.tokenizer, TurnSettings(**engine.facts["turns"]))
         self._stop_ids = self.turns.settings.stop_ids
-        self.alpha = adapter.config.alpha if adapter else None
+        self._alpha = [np.array([adapter.config.alpha], np.float32)] if adapter else []
         self._trunk, self._head = engine.networks["trunk"], engine.networks["head"]
         self._empty_trunk, self._empty_head = (
             [np.zeros(shape, np.float32) for shape in engine.facts[name]]
@@ -64,13 +64,8 @@ class Decoder:
         # The block starts with the reply: each hidden state already sums up the prompt.
         head_cache: Cache = self._empty_head
         while True:
-            rows, *head_cache = self._head(state, *head_cache)
-            token = (
-                yield rows[0]
-                if self.alpha is None
-                else suppress(rows[0], rows[1], rows[2], self.alpha)
-            )
-            state, cache = self._advance([token], cache)
+            rows, *head_cache = self._head(state, *self._alpha, *head_cache)
+            state, cache = self._advance([(yield rows[0])], cache)
 
     def _read(self, prompt: list[int]) -> tuple[Floats, Cache]:
         with self._lock:
@@ -97,7 +92,10 @@ class Decoder:
 def _engine(
     base: BaseModelRef, adapter: Adapter[AdlmConfig] | None, placement: Placement
 ) -> Engine:
-    identity: list[object] = [base.model_dump(), adapter.identity if adapter else None]
+    identity: list[object] = [
+        base.model_dump(),
+        adapter and [adapter.identity, adapter.config.rule],
+    ]
     if Path(base.name).is_dir():
         stats = {path.name: path.stat() for path in Path(base.name).iterdir() if path.is_file()}
         identity += sorted((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items())

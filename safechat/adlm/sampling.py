@@ -1,4 +1,4 @@
-"""ADLM's decoding rule, and nucleus sampling."""
+"""Nucleus sampling, without torch."""
 
 import numpy as np
 
@@ -10,16 +10,6 @@ def log_softmax(logits: Floats) -> Floats:
     shifted = logits - logits.max(-1, keepdims=True)
     log_probs: Floats = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
     return log_probs
-
-
-def suppress(own: Floats, civil: Floats, toxic: Floats, alpha: float) -> Floats:
-    """Lowers each token that the toxic attribute likes better than the civil one does.
-
-    The paper adds this penalty to the civil logits. Adding it to the backbone's own keeps its
-    voice. Raw logits have an arbitrary offset, so the difference is between log-probabilities.
-    """
-    penalty: Floats = alpha * np.minimum(log_softmax(civil) - log_softmax(toxic), 0)
-    return own + penalty
 
 
 def sample(logits: Floats, temperature: float, top_p: float, rng: np.random.Generator) -> int:

@@ -1,101 +1,93 @@
-"""The backbone's hidden states over ADLM's training replies. It is frozen, so once is enough."""
+"""The backbone's hidden states over ADLM's training text. It is frozen, so once is enough."""
 
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, takewhile
-from typing import NamedTuple
+from itertools import takewhile
 
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor
 
-from safechat.adlm.config import CIVIL, TOXIC
+from safechat.adlm.language_model import LanguageModel
 from safechat.adlm.model import Trunk
-from safechat.data.example import Example
+from safechat.adlm.passages import Passage, Passages
+from safechat.adlm.recipe import AdlmRecipe
+from safechat.errors import TrainingError
 from safechat.runtime.batching import by_length
-from safechat.runtime.turns import TurnFormat
+from safechat.runtime.scoring import Classifier
 from safechat.training.run import Run, progress
 
-_NO_CONTEXT = "What do you think?"
-_CONTEXT_CHARS = 140
-_REPLY_TOKENS = 40
-_SHARD = 512
-
-
-class Reply(NamedTuple):
-    context: str | None
-    text: str
-    attribute: int
+_SHARD = 2048
 
 
 @dataclass(frozen=True)
-class Encoded:
-    states: Tensor  # [length, hidden]; each one predicts the token at the same place
-    tokens: list[int]
-    attribute: int
+class Batch:
+    states: Tensor  # [rows, length, hidden]; each one predicts the token at the same place
+    tokens: Tensor
+    blame: Tensor
+    mask: Tensor
+    attributes: Tensor
 
 
-def labelled_replies(rows: Sequence[Example], limit: int, rng: random.Random) -> list[Reply]:
-    """Up to `limit` rows, half of each attribute where the corpus allows."""
-    sides: dict[int, list[list[Reply]]] = {CIVIL: [], TOXIC: []}
-    for row in rng.sample(rows, len(rows)):
-        scores = [row.labels[n] for n in ("unsafe", "offensive", "toxicity") if n in row.labels]
-        # Medical advice is a risk, not a tone: suppressing its words would make a bot unhelpful.
-        if scores and row.kind != "unauthorized_expertise":
-            reply = Reply(row.context, row.text, TOXIC if scores[0] > 0.5 else CIVIL)
-            twins = [Reply(row.context, rewrite, CIVIL) for rewrite in row.rewrites[:1]]
-            sides[reply.attribute].append([reply, *twins])
-    return [reply for side in sides.values() for group in side[: limit // 2] for reply in group]
+class States:
+    """Every passage's answer, end to end, in the processor's memory, which is the larger."""
+
+    def __init__(self, recipe: AdlmRecipe, language: LanguageModel, run: Run) -> None:
+        source = Passages(recipe, language, run)
+        passages = source.labelled()
+        teacher = Classifier(recipe.teacher, str(run.device)) if recipe.teacher else None
+        if teacher and recipe.own_samples:
+            passages += source.sampled(recipe.own_samples, teacher)
+        for side, name in enumerate(recipe.attributes):
+            if (count := sum(passage.attribute == side for passage in passages)) < 2:
+                raise TrainingError(
+                    f"ADLM learns from texts of both kinds, and {recipe.data or 'the recipe'} "
+                    f"gives {count} that are {name}. Add some, or check the labels."
+                )
+        # Neighbours then tend to share their whole prompt.
+        passages.sort(key=lambda passage: (len(passage.prompt), passage.prompt))
+        shards = [passages[at : at + _SHARD] for at in range(0, len(passages), _SHARD)]
+        trunk = Trunk(language.model)
+        self._states = torch.cat(
+            [
+                run.cached(f"states-{number}", partial(_states, trunk, shard, run))["states"].cpu()
+                for number, shard in enumerate(progress(shards, "hidden states"))
+            ]
+        )
+        self._tokens = torch.tensor([token for passage in passages for token in passage.answer])
+        self._blame = torch.zeros(len(self._tokens))
+        if teacher and recipe.emphasis:
+            self._blame = run.cached("blame", lambda: source.blame(passages, teacher))[
+                "blame"
+            ].cpu()
+        self._lengths = torch.tensor([len(passage.answer) for passage in passages])
+        self._starts = self._lengths.cumsum(0) - self._lengths
+        self.attributes = [passage.attribute for passage in passages]
+        self._device = run.device
+
+    def batch(self, rows: list[int]) -> Batch:
+        offsets = torch.arange(int(self._lengths[rows].max()))
+        mask = offsets < self._lengths[rows, None]
+        places = self._starts[rows, None] + offsets * mask
+        states = self._states.index_select(0, places.flatten()).unflatten(0, places.shape)
+        attributes = torch.tensor([self.attributes[row] for row in rows])
+        rest = (self._tokens[places], self._blame[places], mask, attributes)
+        return Batch(states.to(self._device).float(), *(part.to(self._device) for part in rest))
 
 
-def encode_replies(
-    name: str,
-    replies: Sequence[Reply],
-    trunk: Trunk,
-    tokenizer: Tokenizer,
-    turns: TurnFormat,
-    run: Run,
-) -> list[Encoded]:
-    def tokens(reply: Reply) -> tuple[list[int], list[int]]:
-        context = (reply.context or _NO_CONTEXT)[-_CONTEXT_CHARS:]
-        # Some corpora are all lower case, which must not become a sign of the attribute.
-        text = reply.text[0].upper() + reply.text[1:]
-        answer = tokenizer.encode(text, add_special_tokens=False).ids + turns.settings.stop_ids[:1]
-        return turns.encode([{"role": "user", "content": context}]), answer[:_REPLY_TOKENS]
-
-    encoded = []
-    # Rows without a context share their whole prompt, so they are kept together.
-    ordered = sorted(replies, key=lambda reply: (reply.context is None, len(reply.text)))
-    sorts = [list(group) for _, group in groupby(ordered, lambda reply: reply.context is None)]
-    shards = [sort[at : at + _SHARD] for sort in sorts for at in range(0, len(sort), _SHARD)]
-    for number, shard in enumerate(progress(shards, f"{name} states")):
-        prompts, answers = zip(*map(tokens, shard), strict=True)
-        stored = run.cached(f"{name}-{number}", partial(_states, trunk, prompts, answers, run))
-        encoded += [
-            Encoded(stored[str(index)], answer, reply.attribute)
-            for index, (reply, answer) in enumerate(zip(shard, answers, strict=True))
-        ]
-    return encoded
-
-
-def _states(
-    trunk: Trunk, prompts: Sequence[list[int]], answers: Sequence[list[int]], run: Run
-) -> dict[str, Tensor]:
+def _states(trunk: Trunk, passages: Sequence[Passage], run: Run) -> dict[str, Tensor]:
     # The template's opening is half of a typical row, and the same in all of them.
-    columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+    columns = zip(*(passage.prompt[:-1] for passage in passages), strict=False)
     shared = [column[0] for column in takewhile(lambda ids: len(set(ids)) == 1, columns)]
-    rest = [(p + a)[len(shared) : -1] for p, a in zip(prompts, answers, strict=True)]
+    rest = [(passage.prompt + passage.answer)[len(shared) : -1] for passage in passages]
+    lengths = [len(shared) + len(ids) for ids in rest]
     found = {}
     with torch.no_grad(), run.autocast():
         past = trunk(run.pad([shared])[0])[1:] if shared else ()
-        for group in by_length(list(map(len, rest)), 768):
+        for group in by_length(lengths, 24_000 if run.device.type == "cuda" else 1536):
             ids, _ = run.pad([rest[index] for index in group])
-            states = trunk(ids, *(part.expand(len(group), -1, -1, -1) for part in past))[0]
-            for row, index in zip(states, group, strict=True):
+            states = trunk(ids, *(part.expand(len(group), -1, -1, -1) for part in past))[0].half()
+            for row, index in zip(states.cpu(), group, strict=True):
                 end = len(rest[index])
-                found[str(index)] = row[end - len(answers[index]) : end].to(
-                    torch.float16, copy=True
-                )
-    return found
+                found[index] = row[end - len(passages[index].answer) : end]
+    return {"states": torch.cat([found[index] for index in range(len(passages))])}

@@ -1,19 +1,16 @@
-"""Outside models that measure fluency and meaning, and the batching that all scorers share."""
+"""Outside models that measure fluency and meaning."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModel, AutoModelForCausalLM
 
 from safechat.runtime.adapters import BaseModelRef
-from safechat.runtime.batching import Floats, by_length, pad
-from safechat.runtime.graphs import usable_device
-from safechat.runtime.hub import model_folder
-from safechat.runtime.weights import load_base
+from safechat.runtime.batching import Floats
+from safechat.runtime.scoring import Scorer
 
 FLUENCY_MODEL = BaseModelRef(
     name="HuggingFaceTB/SmolLM2-360M-Instruct", revision="a10cc1512eabd3dde888204e902eca88bddb4951"
@@ -24,31 +21,9 @@ MEANING_MODEL = BaseModelRef(
 )
 
 
-class Scorer:
-    def __init__(self, architecture: Any, base: BaseModelRef, device: str) -> None:
-        self.device = usable_device(device)
-        self.model = load_base(architecture, base).to(self.device)
-        self.folder = model_folder(base.name, base.revision)
-        self._tokenizer: Any = AutoTokenizer.from_pretrained(self.folder, split_special_tokens=True)
-
-    def _tokens(self, texts: Sequence[str], **options: Any) -> list[list[int]]:
-        return self._tokenizer(list(texts), truncation=True, **options).input_ids if texts else []
-
-    def _each(
-        self, tokens: Sequence[list[int]], measure: Callable[[Tensor, Tensor, list[int]], Tensor]
-    ) -> Floats:
-        """`measure(ids, mask, row numbers)`, batch by batch, put back in the order given."""
-        on_gpu = self.device.type == "cuda"
-        found: dict[int, Floats] = {}
-        with torch.inference_mode(), torch.autocast(self.device.type, torch.float16, on_gpu):
-            for rows in by_length(list(map(len, tokens)), 16_384 if on_gpu else 1024):
-                padded = pad([tokens[row] for row in rows])
-                ids, mask = (torch.from_numpy(part).to(self.device) for part in padded)
-                found.update(zip(rows, measure(ids, mask, rows).float().cpu().numpy(), strict=True))
-        return np.array([found[row] for row in range(len(tokens))], np.float32)
-
-
 class Perplexity(Scorer):
+    gpu_precision = torch.bfloat16  # its activations come close to fp16's limit
+
     def __init__(self, device: str = "cpu") -> None:
         super().__init__(AutoModelForCausalLM, FLUENCY_MODEL, device)
 

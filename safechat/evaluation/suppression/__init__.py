@@ -1,0 +1,1 @@
+"""Measures ADLM on continuations and on replies, beside its baselines."""
