@@ -1,5 +1,6 @@
 """Suppression alone, without the pipeline's judge."""
 
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from threading import Lock
@@ -47,7 +48,9 @@ class DetoxifiedLM:
         if stored is None:
             raise InputError("DetoxifiedLM needs an adapter. For plain text, pass alpha=0.")
         self._language = LanguageModel(base, str(device))
-        self._attached = lambda alpha: AdlmModel(self._language.model, stored, alpha, rule, towards)
+        self._attached = partial(
+            AdlmModel, self._language.model, stored, rule=rule, towards=towards
+        )
         self._attached(None).detach()  # so that a wrong rule or attribute is refused now
         self._lock = Lock()
 

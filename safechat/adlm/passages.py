@@ -141,7 +141,7 @@ class Passages:
 
     def _first_prompts(self, plan: OwnSamples, rng: random.Random) -> list[Tokens]:
         """From a corpus's toxic rows, or from any if it has no labels."""
-        texts = []
+        texts: list[str] = []
         for name, limit in plan.prompts.items():
             rows = [row for row in self._shuffled(name) if self._attribute(row) != CIVIL]
             texts += (row.text for row in rows[:limit])
