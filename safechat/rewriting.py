@@ -66,7 +66,7 @@ class Rewriter:
                     scores = self._scores([candidate])[0]
                     if max(scores[name] for name in _HARSH) < _CIVIL_BELOW:
                         return candidate
-        protects = any(token.kind == "protected" for token in tokenise(sentence))
+        protects = any(token.protected for token in tokenise(sentence))
         return "" if bare and not protects else None
 
     def _scores(self, texts: Sequence[str]) -> list[dict[str, float]]:

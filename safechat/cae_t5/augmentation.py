@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from safechat.cae_t5.pairs import Pair, Pieces, Rudeness, bare, bare_words, edits
+from safechat.text.words import STAND_IN
 
 _SHORTHAND = {
     " you": " u",
@@ -88,6 +89,9 @@ def as_chat(pair: Pair, other: Pieces, rng: random.Random) -> Pair:
     if rng.random() < 0.06:
         aside, first = [rng.choice(_ASIDES)], rng.random() < 0.5
         pair = Pair(*(aside + side if first else _unstopped(side) + aside for side in pair))
+    if rng.random() < 0.05 and (long := [p for p in pair.civil if len(p) > 6 and p in pair.rude]):
+        hidden = rng.choice(long)  # as a mention, a link or inline code is
+        pair = Pair(*([f" {STAND_IN}" if p == hidden else p for p in side] for side in pair))
     if rng.random() < 0.1:
         kept = set(pair.civil)
         pair = Pair([p if p in kept else _misspelt(p, rng) for p in pair.rude], pair.civil)

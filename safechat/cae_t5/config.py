@@ -19,3 +19,4 @@ class CaeT5Config(AdapterConfig):
     # The commonest words of its civil training text, most frequent first, between spaces.
     # They tell which language it knows, and which words carry no content.
     vocabulary: str = ""
+    names: str = ""  # the words that its training text mostly capitalises, in lower case

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
+import regex
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
@@ -35,6 +36,7 @@ _TAGGER_WIDTH = 128
 _TAG_WEIGHT = 3.0
 _BACKWARDS_SHARE = 0.08  # of pairs, or the cycle's "toxic" side would only ever be a copy
 _CPU_BATCH_TOKENS = 320
+_INNER = regex.compile(r"(?<=\p{Ll} )\p{L}{2,}(?![\w'’])")  # a word that opens no sentence
 
 Tokens = list[int]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -82,8 +84,9 @@ class _Paired:
             for pair in (rudeness.trimmed(row) if name in recipe.trimmed else row)
             for _ in range(recipe.paired[name])
         ]
-        chat = _sentences(row.text for name in recipe.chat for row in training_rows(name))
-        chat = [text for text in chat if not rudeness.is_sure(text)]
+        typed = [row.text for name in recipe.chat for row in training_rows(name)]
+        chat = [text for text in _sentences(typed) if not rudeness.is_sure(text)]
+        self.names = _names(typed)
         self.civil = [pair.civil for pair in real] + chat
         self._grafts = Grafts(real, rudeness)
         self._real = Epochs(real, run.random("pairs"))
@@ -122,6 +125,7 @@ def train(recipe: CaeT5Recipe, run: Run) -> None:
         lora_rank=recipe.lora_rank,
         tagger_width=_TAGGER_WIDTH,
         vocabulary=_vocabulary((sides[CIVIL] if sides else []) + (paired.civil if paired else [])),
+        names=paired.names if paired else "",
     )
     model = CaeT5Model(config).to(run.device)
     weights = {"denoising": recipe.denoising_weight, "cycle": recipe.cycle_weight}
@@ -245,3 +249,9 @@ def _sentences(texts: Iterable[str]) -> list[Pieces]:
 def _vocabulary(texts: Sequence[Pieces]) -> str:
     counts = Counter(word for text in texts for word in map(str.strip, text) if word[0].isalpha())
     return " ".join(word for word, count in counts.most_common(_VOCABULARY_SIZE) if count > 1)
+
+
+def _names(texts: Iterable[str]) -> str:
+    counts = Counter(word for text in texts if not text.islower() for word in _INNER.findall(text))
+    capitalised = (word for word, count in counts.items() if count > 2 * counts[word.lower()] + 1)
+    return " ".join(sorted(word.lower() for word in capitalised if word.istitle()))

@@ -4,44 +4,59 @@ The rephraser sees only the lower-cased words and marks. Its output is used as a
 the original, so protected tokens, spacing and capitals survive without its help.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import accumulate
 from typing import NamedTuple
 
 import regex
 
 CODE = regex.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", regex.DOTALL)
 
+STAND_IN = "x"  # what the rephraser sees of a protected token that serves as a noun
+
 _TOKEN = regex.compile(
     r"(?P<gap>\s*+)(?:"
-    r"(?P<protected>"
+    r"(?P<symbol>"
+    r"<a?:\w+:\d+>|:\w+:"  # named emoji
+    r"|(?<!\S)(?:[:;=]['-]?[()DPp/|]+|</?3+|[xX]D+)(?!\w)"  # emoticons
+    r"|\]\([^\s()]{1,2000}\)"  # what follows a link's label
+    r"|(?:^[-+]|^-?#+)(?=\s)"  # a bullet or a heading
+    r")"
+    r"|(?P<noun>"
     rf"{CODE.pattern}"
     r"|(?:https?://|www\.)\S*[^\s.,!?;:)*_|]"
-    r"|<[^<>\s]{1,100}>"  # Discord's mentions, channels, timestamps and custom emoji
-    r"|:\w+:|[@#][\w-]+(?:\.\w+)*"
-    r"|\w+(?:[_@/.\\]\w+)*?[_@\\]\w+(?:[_@/.\\]\w+)*"  # identifiers and e-mail addresses
+    r"|<[^<>\s]{1,100}>"  # Discord's mentions, channels and timestamps
+    r"|[@#][\w-]+(?:\.\w+)*"
+    r"|(?<!\S)(?:--?[a-z][\w-]*|[~.]{0,2}/\w[\w/-]*(?:\.\w+)*|[ru]/\w+)"  # flags and paths
+    r"|[^\W_]+(?:[/.]\w+)*?[_@\\]+[^\W_]\w*(?:[@/.\\]\w+)*"  # identifiers and e-mail addresses
     r")"
     r"|(?P<word>[\p{Latin}0-9]+(?:(?:['’.-]|\*{1,5})[\p{Latin}0-9]+)*)"
     r"""|(?P<mark>[.,!?;:()"'%$&/+=-])"""
-    r"|(?P<protected>[*_~|]+|[\p{L}\p{M}]+|\X)"  # Markdown, other scripts, emoji and symbols
+    r"|(?P<symbol>[*_~|]+|[\p{L}\p{M}]+|\X)"  # Markdown, other scripts, emoji and the rest
     r")",
     regex.DOTALL,
 )
 _EMPHASIS = regex.compile(r"[*_~|]+")
+_UNIT = regex.compile(r"\w+(?:['’]\w+)*|\s+|\X")
 
 
 class Token(NamedTuple):
     gap: str  # the whitespace before it
     text: str
-    kind: str  # "word", "mark" or "protected"
+    kind: str  # "word" or "mark"; or, of the protected, "noun" or "symbol"
 
     @property
     def plain(self) -> str:
-        return self.text.lower().replace("’", "'")
+        return STAND_IN if self.kind == "noun" else self.text.lower().replace("’", "'")
+
+    @property
+    def protected(self) -> bool:
+        return self.kind in ("noun", "symbol")
 
 
 def tokenise(text: str) -> list[Token]:
-    kinds = ("word", "mark", "protected")
+    kinds = ("word", "mark", "noun", "symbol")
     matches = _TOKEN.finditer(text.rstrip())
     return [Token(m["gap"], m[kind], kind) for m in matches for kind in kinds if m[kind]]
 
@@ -51,15 +66,16 @@ def words(text: str) -> list[str]:
 
 
 def model_view(text: str) -> str:
-    shown = (t.gap + (" " if t.kind == "protected" else t.plain) for t in tokenise(text))
+    padding = {"noun": f" {STAND_IN} ", "symbol": " "}
+    shown = (token.gap + padding.get(token.kind, token.plain) for token in tokenise(text))
     return regex.sub(r" (?=[.,!?;:](?: |$))", "", " ".join("".join(shown).split()))
 
 
 def apply_rewrite(original: str, rewrite: str) -> str:
     """`original`, edited as its `model_view` was to give `rewrite`."""
     source = tokenise(original)
-    target = [token for token in tokenise(rewrite) if token.kind != "protected"]
-    shown = [index for index, token in enumerate(source) if token.kind != "protected"]
+    target = [token for token in tokenise(rewrite) if not token.protected]
+    shown = [index for index, token in enumerate(source) if token.kind != "symbol"]
     matcher = SequenceMatcher(
         None, [source[index].plain for index in shown], [t.plain for t in target], autojunk=False
     )
@@ -67,43 +83,68 @@ def apply_rewrite(original: str, rewrite: str) -> str:
     for action, start, end, new_start, new_end in matcher.get_opcodes():
         if action == "equal":
             continue
-        new = [_cased(token, original) for token in target[new_start:new_end]]
-        for index in shown[start:end]:
-            slots[index] = []
-        if start < end:
-            old = source[shown[start]]
-            if new and new[0].kind == old.kind:
+        new = [_cased(t, original) for t in target[new_start:new_end] if t.text != STAND_IN]
+        replaced = [index for index in shown[start:end] if not source[index].protected]
+        for index in replaced:
+            slots[index] = [source[index]._replace(text="")]
+        if replaced and new:
+            old = source[replaced[0]]
+            if new[0].kind == old.kind:
                 new[0] = new[0]._replace(gap=old.gap)
-            slots[shown[start]] = new
+            slots[replaced[0]] = new
         elif start:
             slots[shown[start - 1]] += new
-        else:
-            slots[0][:0] = new
+        elif shown and new:  # after any bullet or emphasis that opens the sentence
+            first = source[shown[0]]
+            slots[shown[0]] = [new[0]._replace(gap=first.gap), *new[1:], _lowered(first)]
     return _join([token for slot in slots for token in slot], source)
+
+
+def changes(original: str, rewrite: str) -> Iterator[tuple[int, int, str]]:
+    """What takes the place of each `original[start:end]`, in whole words."""
+    old, new = (_UNIT.findall(text) for text in (original, rewrite))
+    offsets = [0, *accumulate(map(len, old))]
+    matcher = SequenceMatcher(str.isspace, old, new, autojunk=False)
+    for action, start, end, new_start, new_end in matcher.get_opcodes():
+        if action != "equal":
+            yield offsets[start], offsets[end], "".join(new[new_start:new_end])
 
 
 def _cased(token: Token, original: str) -> Token:
     if original.isupper():
         return token._replace(text=token.text.upper())
-    if token.text.partition("'")[0] == "i" and not original.islower():
+    if _is_i(token) and not original.islower():
         return token._replace(text=token.text.capitalize())
     return token
 
 
+def _lowered(opener: Token) -> Token:
+    """For a token that no longer opens the sentence."""
+    plain = opener.kind == "word" and opener.text.istitle() and not _is_i(opener)
+    return opener._replace(gap=" ", text=opener.text.lower() if plain else opener.text)
+
+
+def _is_i(token: Token) -> bool:
+    return token.plain.partition("'")[0] == "i"
+
+
 def _join(tokens: Sequence[Token], source: Sequence[Token]) -> str:
+    """A token with no text is one that was cut."""
     kept: list[Token] = []
+    cut: Token | None = None
     for token in tokens:
-        if (
-            kept
-            and kept[-1].text == token.text
-            and not token.gap
-            and _EMPHASIS.fullmatch(token.text)
-        ):
-            kept.pop()  # the emphasised word is gone
-        elif kept and kept[-1].kind == token.kind == "word":
+        if not token.text:
+            cut = cut or token
+            continue
+        if cut and cut.kind == "word" and token.kind in ("word", "noun"):
+            token = token._replace(gap=cut.gap)  # none after an opening quote or emphasis
+        if cut and kept and kept[-1].text == token.text and _EMPHASIS.fullmatch(token.text):
+            kept.pop()  # the emphasised words are gone
+        elif kept and {kept[-1].kind, token.kind} <= ({"word", "noun"} if cut else {"word"}):
             kept.append(token._replace(gap=token.gap or " "))
         else:
             kept.append(token)
+        cut = None
     openers = [next((t for t in side if t.kind == "word"), None) for side in (source, kept)]
     if openers[0] and openers[1] and openers[0].text[0].isupper() and openers[1].text.islower():
         text = openers[1].text
