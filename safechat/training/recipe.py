@@ -26,9 +26,10 @@ class Recipe(Settings):
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 
 
-def read_recipe(path: Path, kind: type[AnyRecipe], **overrides: object) -> AnyRecipe:
+def read_recipe(path: Path | None, kind: type[AnyRecipe], **overrides: object) -> AnyRecipe:
     try:
-        return kind.model_validate(tomllib.loads(path.read_text("utf-8-sig")) | overrides)
+        written = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+        return kind.model_validate(written | overrides)
     except ValidationError as error:
         raise TrainingError(f"Fix the recipe {path}: {describe(error)}") from error
     except (OSError, ValueError) as error:

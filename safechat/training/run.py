@@ -1,7 +1,8 @@
 """One training run: its stages, their checkpoints, and the adapter it leaves behind.
 
 A step's randomness depends only on the seed, the stage and the step's number, so a resumed run
-ends with the same weights as one that was never interrupted.
+ends with the same weights as one that was never interrupted. Under `accelerate launch`, every
+process runs all of the trainer, their gradients are averaged, and the first alone writes files.
 """
 
 import logging
@@ -11,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import TypeVar
@@ -25,9 +27,9 @@ from torch import Tensor, nn
 from safechat.errors import TrainingError
 from safechat.runtime.adapters import AdapterConfig
 from safechat.runtime.batching import pad
-from safechat.runtime.graphs import usable_device
-from safechat.runtime.storage import replacing
+from safechat.runtime.storage import file_digest, replacing
 from safechat.runtime.weights import save_adapter, trainable
+from safechat.training import processes
 from safechat.training.recipe import RECIPE_FILE, Recipe, Schedule, read_recipe
 
 CHECKPOINT_SECONDS = 60.0
@@ -43,24 +45,28 @@ log = logging.getLogger(__name__)
 
 class Run:
     def __init__(
-        self, recipe: Recipe, output: Path, *, device: str = "cpu", restart: bool = False
+        self, recipe: Recipe, output: Path, *, device: str | None = None, restart: bool = False
     ) -> None:
         self._settings = recipe
         self.seed = recipe.seed
         self.output = output
-        self.device = usable_device(device)
+        self.device = processes.join(device)
+        self.leads = processes.rank() == 0
+        CONSOLE.quiet = not self.leads
         self.checkpoints = output / "checkpoints"
         self._recipe = tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True))
         stamp = self.checkpoints / RECIPE_FILE
-        if restart and stamp.exists():
+        files = [value for _, value in recipe if isinstance(value, Path) and value.is_file()]
+        identity = self._recipe + "".join(f"# data {file_digest(path)}\n" for path in files)
+        if restart and self.leads and stamp.exists():
             shutil.rmtree(self.checkpoints)
-        if stamp.exists() and stamp.read_text("utf-8") != self._recipe:
+        processes.wait_for_all()
+        if stamp.exists() and stamp.read_text("utf-8") != identity:
             raise TrainingError(
-                f"{self.checkpoints} comes from a different recipe. "
+                f"{self.checkpoints} comes from a different recipe or different data. "
                 "Choose another --output, or pass --restart to discard it."
             )
-        with replacing(stamp) as draft:
-            draft.write_text(self._recipe, "utf-8")
+        self._write(stamp, lambda draft: draft.write_text(identity, "utf-8"))
         torch.manual_seed(self.seed)
 
     def random(self, purpose: str) -> random.Random:
@@ -84,6 +90,7 @@ class Run:
         optimiser = torch.optim.AdamW(parameters.values(), schedule.learning_rate, fused=True)
         checkpoint = self.checkpoints / f"{stage}.safetensors"
         done = _restore(checkpoint, parameters, optimiser) if checkpoint.exists() else 0
+        processes.copy_from_first(parameters.values())
         if done:
             log.info("%s: resuming after step %d of %d", stage, done, schedule.steps)
         recent = defaultdict[str, list[float]](list)
@@ -92,21 +99,23 @@ class Run:
             position = (number + 0.5) / schedule.steps
             rate = min(position / WARM_UP_SHARE, (1 - position) / (1 - WARM_UP_SHARE))
             optimiser.param_groups[0]["lr"] = schedule.learning_rate * rate
-            rng = self.random(f"{stage}/{number}")
+            rng = self.random(f"{stage}/{number * processes.count() + processes.rank()}")
             torch.manual_seed(rng.getrandbits(63))
             with self.autocast():
                 losses = step(number, rng)
             total = torch.stack([loss.float() for loss in losses.values()]).sum()
-            if not total.isfinite():
+            if not processes.mean(total).isfinite():
                 raise TrainingError(f"{stage} diverged at step {number}. Lower its learning_rate.")
             optimiser.zero_grad()
             torch.autograd.backward(total)
+            processes.average_gradients(parameters.values())
             nn.utils.clip_grad_norm_(parameters.values(), 1.0)
             optimiser.step()
             for name, loss in losses.items():
                 recent[name].append(loss.item())
             if time.monotonic() - saved_at >= CHECKPOINT_SECONDS or number + 1 == schedule.steps:
-                _save(checkpoint, parameters, optimiser, number + 1)
+                if self.leads:
+                    _save(checkpoint, parameters, optimiser, number + 1)
                 means = "  ".join(f"{name} {fmean(values):.4f}" for name, values in recent.items())
                 log.info("%s %d/%d  %s", stage, number + 1, schedule.steps, means)
                 recent.clear()
@@ -116,11 +125,12 @@ class Run:
         """Tensors that are slow to compute, kept with the checkpoints."""
         path = self.checkpoints / f"{name}.safetensors"
         if not path.exists():
-            with replacing(path) as draft:
-                save_file(compute(), draft)
+            self._write(path, partial(save_file, compute()))  # all compute: it may call `fit`
         return load_file(path, device=str(self.device))
 
     def save(self, config: AdapterConfig, model: nn.Module) -> None:
+        if not self.leads:
+            return
         save_adapter(self.output, config, model)
         recipe = self.output / RECIPE_FILE
         # The one that is there may be the user's own, with comments. Keep it if it says the same.
@@ -128,6 +138,13 @@ class Run:
             if read_recipe(recipe, type(self._settings)) == self._settings:
                 return
         recipe.write_text(self._recipe, "utf-8")
+
+    def _write(self, path: Path, write: Callable[[Path], object]) -> None:
+        processes.wait_for_all()  # so that none sees the file before it has looked for it
+        if self.leads:
+            with replacing(path) as draft:
+                write(draft)
+        processes.wait_for_all()
 
 
 def progress(items: Iterable[Item], description: str) -> Iterator[Item]:

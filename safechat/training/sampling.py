@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from safechat.errors import TrainingError
+from safechat.training import processes
 
 Item = TypeVar("Item")
 
@@ -18,6 +19,8 @@ class Epochs(Generic[Item]):
         self._order: list[Item] = []
 
     def batch(self, step: int, size: int) -> list[Item]:
-        while len(self._order) < (step + 1) * size:
+        """Each of a run's processes gets a batch of its own."""
+        start = (step * processes.count() + processes.rank()) * size
+        while len(self._order) < start + size:
             self._order += self._rng.sample(self._items, len(self._items))
-        return self._order[step * size : (step + 1) * size]
+        return self._order[start : start + size]
