@@ -77,5 +77,4 @@ def test_two_processes_train_as_one_does_with_twice_the_batch(command, tmp_path)
         return torch.cat([tensor.float().flatten() for tensor in tensors.values()])
 
     start, one, two = map(weights, ("start", "one", "two"))
-    print((two - one).norm() / (one - start).norm())
     assert (two - one).norm() < 0.03 * (one - start).norm()

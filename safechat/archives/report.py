@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from matplotlib.dates import ConciseDateFormatter, date2num
+import numpy as np
 
 from safechat.archives.tally import Tally
 from safechat.errors import DataError
@@ -47,9 +47,8 @@ def _over_time(tally: Tally) -> Section:
         return Section("Over time", str(error))
     plot = Plot(f"Flagged, by {length}", "", "% of messages")
     rates = [100 * flagged / judged for judged, flagged in periods.values()]
-    plot.axes.plot(date2num(list(periods)), rates, marker=".")
-    plot.axes.xaxis_date()
-    plot.axes.xaxis.set_major_formatter(ConciseDateFormatter(plot.axes.xaxis.get_major_locator()))
+    plot.axes.plot(np.array(list(periods), "datetime64[D]"), rates, marker=".")
+    plot.axes.tick_params("x", labelrotation=45)
     plot.axes.set_ylim(bottom=0)
     rows = [(start, f"{all_:,}", _share(some, all_)) for start, (all_, some) in periods.items()]
     undated = tally.judged - sum(judged for judged, _ in periods.values())

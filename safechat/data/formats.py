@@ -52,7 +52,7 @@ class Records:
     """A file's records, as often as asked. `column` tells a table's header from its title."""
 
     def __init__(self, path: Path, column: str | None = None) -> None:
-        tables = {
+        tables: dict[str, Callable[[Path, str | None], Reader]] = {
             ".csv": partial(_delimited, separators=",;\t|"),
             ".tsv": partial(_delimited, separators="\t,;|"),
             ".xlsx": _workbook,

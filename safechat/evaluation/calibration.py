@@ -46,7 +46,8 @@ def calibrated(pipe: SafeChatPipeline, rows: Sequence[Example], goal: Goal, role
     for index, rule in enumerate(rules.values()):
         if rule.action == "block":
             after[index] = _nearest_as_good(scores, truth, after, index, rule.threshold)
-    settings = pipe.policy.model_dump() | {"judge": pipe.judge_stamp}
+    settings = pipe.policy.model_dump()
+    settings["judge"] = pipe.judge_stamp
     for name, threshold in zip(rules, after.tolist(), strict=True):
         settings[role][name]["threshold"] = threshold
     return Policy(**settings)
