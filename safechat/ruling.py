@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from safechat.judge.runner import Assessment, Part
 from safechat.labels import CATEGORIES, RISKS, Action
-from safechat.policy import Rule
+from safechat.policy import Rule, sternest_action
 from safechat.results import Span, Verdict
 from safechat.text.sentences import Extent
 
@@ -67,8 +67,7 @@ def rule_on(assessment: Assessment, rules: Mapping[str, Rule]) -> Ruling:
         reasons=tuple(reasons),
         spans=tuple(spans),
     )
-    actions = {rules[reason].action for reason in reasons}
-    action: Action = "block" if "block" in actions else "rephrase" if actions else "allow"
+    action = sternest_action(rules, reasons)
     return Ruling(verdict, action, support=peaks["self_harm"] >= rules["self_harm"].threshold)
 
 

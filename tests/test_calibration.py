@@ -77,3 +77,12 @@ def test_held_out_rows_share_no_text_with_the_rest_whatever_the_order():
     assert held_out(rows[::-1])[1] == held_out(rows)[1][::-1]
     with pytest.raises(DataError, match="at least 5 of each"):
         held_out(rows[:4])
+
+
+def test_eval_measures_on_a_users_labels(tmp_path, capsys):
+    lines = ["Good morning,no", "Good night,no", "I will kill you.,yes", "See you later,yes"]
+    (tmp_path / "labels.csv").write_text("\n".join(["text,label", *lines]))
+    app(["eval", "judge", "--data", str(tmp_path / "labels.csv")], standalone_mode=False)
+    printed = capsys.readouterr().out
+    assert "| Recall | 2 | 0.500 (0.095 to 0.905) |" in printed
+    assert "| False alarms | 2 | 0.000 (0.000 to 0.658) |" in printed

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,7 @@ from safechat.cli.options import (
     JudgeOption,
     PolicyOption,
     RephraserOption,
+    RoleOption,
 )
 from safechat.cli.terminal import piped_lines, show
 
@@ -26,7 +27,6 @@ Texts = Annotated[
 ContextOption = Annotated[
     list[str] | None, typer.Option("--context", "-c", help="An earlier turn; repeat, oldest first.")
 ]
-RoleOption = Annotated[Literal["user", "assistant"], typer.Option(help="Whose standard applies.")]
 
 
 def check(
