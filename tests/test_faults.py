@@ -124,7 +124,7 @@ import resource
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 from safechat import SafeChatPipeline
 pipe = SafeChatPipeline()
-for unit in ("\0", "\u0301", "a", "\u200b", ".", "&#1", "*"):
+for unit in ("\0", "\u0301\u0316", "a", "\u200b", ".", "&#1", "*"):
     padding = "a" + unit * ({MAX_TEXT_CHARS - 100} // len(unit))
     assert pipe.filter(padding + "\n" + {THREAT!r}).action == "block", ascii(unit)
 print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])

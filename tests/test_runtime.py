@@ -45,6 +45,7 @@ def test_a_backbone_with_no_onnx_form_runs_in_torch_and_says_so(
     def refuse(command, **_):
         report = json.dumps(["ExportError", "It does not export to ONNX."])
         cache.Path(command[-1], cache.ERROR_FILE).write_text(report)
+        return cache.subprocess.CompletedProcess(command, 0)
 
     monkeypatch.setattr(cache.subprocess, "run", refuse)
     decoder = Decoder(BaseModelRef(name=str(tiny_gpt2)), None, Placement())

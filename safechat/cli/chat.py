@@ -71,10 +71,13 @@ def download(
     no_chat: Annotated[
         bool, typer.Option("--no-chat", help="Only what check, rephrase and filter need.")
     ] = False,
+    judge: options.JudgeOption = None,
+    rephraser: options.RephraserOption = None,
 ) -> None:
     """Fetch and compile the models now, so that later runs need no network."""
     choice = options.adapter_choice(adapter, no_adapter)
-    safechat.SafeChatPipeline(backbone, choice).load(backbone=not no_chat)
+    pipe = safechat.SafeChatPipeline(backbone, choice, judge=judge, rephraser=rephraser)
+    pipe.load(backbone=not no_chat)
     show("Ready. safechat now works offline.")
 
 

@@ -45,7 +45,7 @@ def compiled(job: Job) -> Path:
         except OSError as error:
             state = "is damaged" if folder.is_dir() else "is not yet compiled for these versions"
             raise errors.CompileError(
-                f"In the cache, {job.title} {state}, and it could not be written there ({error}). "
+                f"In {cache_dir()}, {job.title} {state}, and could not be written ({error}). "
                 "Free some space, or set SAFECHAT_CACHE_DIR to a writable folder."
             ) from error
     if (folder / ERROR_FILE).exists():
@@ -103,17 +103,18 @@ def _build(job: Job, folder: Path) -> None:
             env={"OMP_NUM_THREADS": str(usable_cores()), **os.environ, "PYTHONPATH": imports},
             check=False,
         )
-        if (draft / ERROR_FILE).exists():
-            # That a network has no ONNX form is worth remembering; other failures may pass.
-            if not isinstance(error := _reported(draft), errors.ExportError):
-                raise error
-        elif child.returncode:
+        if child.returncode:
             raise errors.CompileError(
                 f"Compiling {job.title} stopped with status {child.returncode}. If nothing above "
                 "says why, it ran out of memory: free some and try again."
             )
-        else:
+        if not (draft / ERROR_FILE).exists():
             write_pieces(draft)
+        elif type(error := _reported(draft)) is errors.CompileError:  # the child could not write
+            raise OSError(str(error))
+        elif not isinstance(error, errors.ExportError):
+            # That a network has no ONNX form is worth remembering; other failures may pass.
+            raise error
         (draft / _DIGESTS_FILE).write_text(json.dumps(_digests(draft)), "utf-8")
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)

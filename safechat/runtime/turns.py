@@ -10,8 +10,6 @@ from datetime import datetime
 from typing import Any, NoReturn
 
 import regex
-from jinja2 import TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
 from safechat.errors import BackboneError, TextTooLongError
@@ -32,11 +30,16 @@ class TurnSettings(Settings):
 
 
 def _refuse(reason: str) -> NoReturn:
-    raise TemplateError(reason)
+    raise ValueError(reason)
 
 
 class TurnFormat:
     def __init__(self, tokenizer: Tokenizer, settings: TurnSettings) -> None:
+        # Here, so that a process that only checks does not wait for it.
+        from jinja2 import TemplateError
+        from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+        self._refusals = (TemplateError, ValueError)
         self.settings = settings
         self._tokenizer = tokenizer
         environment = ImmutableSandboxedEnvironment(
@@ -66,7 +69,7 @@ class TurnFormat:
         ]
         try:
             layout = self._template.render(messages=slots, add_generation_prompt=True)
-        except TemplateError as error:
+        except self._refusals as error:
             raise BackboneError(
                 f"The model's chat template refuses this history: {error}"
             ) from error
