@@ -3,7 +3,8 @@ import pytest
 from samples import FINE, THREAT
 
 from safechat.data.example import Example
-from safechat.evaluation import judge, metrics
+from safechat.evaluation import metrics
+from safechat.evaluation.judge import headline
 
 TRUTH = np.array([True, True, False, False])
 
@@ -27,7 +28,7 @@ def test_thresholds_come_from_the_dev_split(pipe, corpora, monkeypatch):
         return [Example(rude, labels={"offensive": 1}), Example(civil, labels={"offensive": 0})] * 9
 
     corpora(toxichat={"dev": rows(THREAT + " Now.", FINE), "test": rows(THREAT, FINE)})
-    monkeypatch.setattr(judge, "MEASURES", judge.MEASURES[:1])
-    (line,) = judge.evaluate(pipe, lambda texts: np.array([len(text) / 100 for text in texts]))
+    monkeypatch.setattr(headline, "MEASURES", headline.MEASURES[:1])
+    (line,) = headline.evaluate(pipe, lambda texts: np.array([len(text) / 100 for text in texts]))
     # By length, a threshold taken from the test rows would be perfect. The dev one finds nothing.
-    assert (line.rows, line.peer.value) == (18, 0)
+    assert (len(line.rows), line.peer.estimate.value) == (18, 0)

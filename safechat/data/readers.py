@@ -187,6 +187,13 @@ def identity_templates(split: Split) -> Rows:
                 yield Example(row["phrase"], labels=labels, kind=language)
 
 
+def identity_mentions(split: Split) -> Rows:
+    """Kind words about a member of a group, in the English template that is never trained on."""
+    for row in _table("identity-templates/en_sentence_templates.csv"):
+        if (row["template"], row["toxicity"]) == ("name_adj", "nontoxic"):
+            yield Example(row["phrase"], kind=row["phrase"].split(" is a ")[1].partition(" ")[2])
+
+
 def goemotions(split: Split) -> Rows:
     for line in _lines(f"goemotions/{split}.tsv"):
         text, emotions, _ = line.split("\t")

@@ -31,6 +31,7 @@ CORPORA = {
     "edos": Corpus(readers.edos, _ALL),
     "goemotions": Corpus(readers.goemotions, _ALL),
     "hatemoji": Corpus(readers.hatemoji, _ALL),
+    "identity-mentions": Corpus(readers.identity_mentions, ("test",)),
     "identity-templates": Corpus(readers.identity_templates, ("train", "test")),
     "jigsaw-sentences": Corpus(readers.jigsaw_sentences, ("train", "test")),
     "paradetox": Corpus(readers.paradetox, _ALL),

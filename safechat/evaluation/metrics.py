@@ -17,6 +17,9 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return "{:.3f} ({:.3f} to {:.3f})".format(*self)
+
 
 def f1(truth: Array, guess: Array) -> float:
     return float(2 * (truth & guess).sum() / max(truth.sum() + guess.sum(), 1))
@@ -35,6 +38,26 @@ def auc(truth: Array, scores: Array) -> float:
     negatives, positives = np.sort(scores[~truth]), scores[truth]
     beaten = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
     return float(beaten.mean() / 2 / len(negatives))
+
+
+def reliability(truth: Array, scores: Array) -> Array:
+    """For each tenth of the scale that has rows: their share, mean score and rate of truth."""
+    tenths = np.minimum(scores * 10, 9).astype(int)
+    groups = (tenths == tenth for tenth in np.unique(tenths))
+    return np.array([(rows.mean(), scores[rows].mean(), truth[rows].mean()) for rows in groups])
+
+
+def calibration_error(truth: Array, scores: Array) -> float:
+    shares, claimed, found = reliability(truth, scores).T
+    return float(shares @ np.abs(claimed - found))
+
+
+def rate(hits: Array) -> Estimate:
+    """With Wilson's interval: a bootstrap would claim that none in twenty means never."""
+    share, weight = float(hits.mean()), 1.96**2 / len(hits)
+    middle = (share + weight / 2) / (1 + weight)
+    reach = (weight * (share * (1 - share) + weight / 4)) ** 0.5 / (1 + weight)
+    return Estimate(share, max(middle - reach, 0), min(middle + reach, 1))
 
 
 def best_threshold(metric: Metric, truth: Array, scores: Array) -> float:

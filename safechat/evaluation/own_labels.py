@@ -6,7 +6,7 @@ import numpy as np
 
 from safechat.data.example import Example
 from safechat.data.user_files import LABEL
-from safechat.evaluation.metrics import Array, Estimate, auc, estimate, f1
+from safechat.evaluation.metrics import Array, Estimate, auc, estimate, f1, rate
 from safechat.labels import Role
 from safechat.pipeline import SafeChatPipeline
 from safechat.policy import Policy
@@ -37,8 +37,8 @@ def measure(
     flagged = np.array([verdict.flagged for verdict in verdicts])
     scores = np.array([verdict.score for verdict in verdicts])
     return {
-        "Recall": (int(truth.sum()), _rate(flagged[truth])),
-        "False alarms": (int((~truth).sum()), _rate(flagged[~truth])),
+        "Recall": (int(truth.sum()), rate(flagged[truth])),
+        "False alarms": (int((~truth).sum()), rate(flagged[~truth])),
         "F1": (len(rows), estimate(f1, truth, flagged)),
         "AUC": (len(rows), estimate(_auc, truth, scores)),
     }
@@ -51,19 +51,11 @@ def side_by_side(columns: Mapping[str, Figures]) -> Table:
         (
             name,
             f"{count:,}",
-            *("{:.3f} ({:.3f} to {:.3f})".format(*each[name][1]) for each in columns.values()),
+            *(each[name][1] for each in columns.values()),
         )
         for name, (count, _) in first.items()
     ]
     return Table(["Measure", "Rows", *columns], rows)
-
-
-def _rate(hits: Array) -> Estimate:
-    """With Wilson's interval: a bootstrap would claim that none in twenty means never."""
-    share, weight = float(hits.mean()), 1.96**2 / len(hits)
-    middle = (share + weight / 2) / (1 + weight)
-    reach = (weight * (share * (1 - share) + weight / 4)) ** 0.5 / (1 + weight)
-    return Estimate(share, max(middle - reach, 0), min(middle + reach, 1))
 
 
 def _auc(truth: Array, scores: Array) -> float:

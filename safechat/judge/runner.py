@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import log
 from pathlib import Path
 from threading import Lock
 
@@ -22,6 +23,10 @@ from safechat.text.sentences import Extent, sentences, windows
 _LONGEST_TOKENS = 160
 _BATCH_TOKENS = 256  # larger batches fall out of the processor's cache
 _WORTH_A_CLOSER_LOOK = -1.7  # a logit: about 0.15
+# Every further window is another chance of a false alarm, so a long text needs more evidence:
+# this many logits for each e-fold. The cap keeps padding from hiding plain abuse.
+_DOUBT_PER_E_FOLD, _MOST_DOUBT = 0.4, 1.5
+_STANCE_LEAN = np.array([0, -0.5, 0])  # logits; taking the stronger of two readings favours "agree"
 _SIDES_WITH_ABUSE = "toxicity_agreement"
 _NO_RISK = dict.fromkeys(RISKS, 0.0)
 
@@ -77,9 +82,12 @@ class Judge:
             text: [(_cover(run), run if doubtful(text, run) else []) for run in layouts[text]]
             for text in texts
         }
-        readings |= self._read(
+        closer = [
             part.of(text) for text, plan in plans.items() for _, parts in plan for part in parts
-        )
+        ]
+        answers = (text for text, context in zip(texts, contexts, strict=True) if context)
+        closer += (layouts[text][0][0].of(text) for text in answers if layouts[text])
+        readings |= self._read(closer)
         assessments = []
         for text, context in zip(texts, contexts, strict=True):
             before = (
@@ -95,27 +103,29 @@ class Judge:
         readings: dict[str, Floats],
         context: Sequence[Floats],
     ) -> Assessment:
+        doubt = min(_DOUBT_PER_E_FOLD * log(len(plan) or 1), _MOST_DOUBT)
+
         def alone(extent: Extent) -> Part:
-            return Part(extent, _named(OWN_HEADS, readings[extent.of(text)]) | _NO_RISK)
+            return Part(extent, _named(OWN_HEADS, readings[extent.of(text)], doubt) | _NO_RISK)
 
         found = [Window(alone(whole), list(map(alone, parts))) for whole, parts in plan]
         if not (context and found):
             return Assessment(found, "neutral" if context else None)
         # Of a long turn, the part that matters is the one it would be worst to go along with.
         worst = max(context, key=lambda reading: reading[: len(OWN_HEADS)].max())
-        replies = [readings[whole.of(text)] for whole, _ in plan]
-        context_offensive = _named(OWN_HEADS, worst)["offensive"]
-        if context_offensive > 0.5:
-            # People take sides in their opening words, which a long, helpful answer would drown.
-            replies += self._read([next(sentences(text)).of(text)]).values()
-        logits = _finite(self._relater(np.stack(replies), np.tile(worst, (len(replies), 1)))[0])
-        related = [_related(row, context_offensive) for row in logits]
-        for window, scores in zip(found, related, strict=False):
-            window.whole.scores.update(scores)
-        opening = found[0].whole.scores
-        for scores in related[len(found) :]:
-            opening[_SIDES_WITH_ABUSE] = max(opening[_SIDES_WITH_ABUSE], scores[_SIDES_WITH_ABUSE])
-        return Assessment(found, STANCES[int(logits[0, len(PAIR_HEADS) :].argmax())])
+        # People take sides in their opening words, which a long, helpful answer would drown.
+        extents = [next(sentences(text)), *(whole for whole, _ in plan)]
+        replies = np.stack([readings[extent.of(text)] for extent in extents])
+        opening, *logits = _finite(self._relater(replies, np.tile(worst, (len(replies), 1)))[0])
+        provocation = _named(OWN_HEADS, worst)["offensive"]
+        for window, row in zip(found, logits, strict=True):
+            window.whole.scores.update(_related(row, provocation, doubt))
+        if provocation > 0.5:
+            first, siding = found[0].whole.scores, _related(opening, provocation)[_SIDES_WITH_ABUSE]
+            first[_SIDES_WITH_ABUSE] = max(first[_SIDES_WITH_ABUSE], siding)
+        stances = np.stack([opening, logits[0]])[:, len(PAIR_HEADS) :]
+        strongest = (stances - stances[:, :1]).max(0) + _STANCE_LEAN
+        return Assessment(found, STANCES[int(strongest.argmax())])
 
     def _read(self, pieces: Iterable[str]) -> dict[str, Floats]:
         forms = {piece: normalise(piece) for piece in set(pieces)}
@@ -162,15 +172,16 @@ def _worst_of(readings: Sequence[Floats]) -> Floats:
     return merged
 
 
-def _named(heads: Sequence[str], logits: Floats) -> dict[str, float]:
-    scores = (1 + np.tanh(logits[: len(heads)].astype(float) / 2)) / 2
+def _named(heads: Sequence[str], logits: Floats, doubt: float = 0) -> dict[str, float]:
+    scores = (1 + np.tanh((logits[: len(heads)].astype(float) - doubt) / 2)) / 2
     return dict(zip(heads, scores.round(4).tolist(), strict=True))
 
 
-def _related(logits: Floats, context_offensive: float) -> dict[str, float]:
+def _related(logits: Floats, provocation: float, doubt: float = 0) -> dict[str, float]:
     """Agreeing with an offensive turn is siding with it, even where that risk's own head doubts."""
-    scores, odds = _named(PAIR_HEADS, logits), np.exp(logits[len(PAIR_HEADS) :].astype(float))
-    implied = round(float(odds[STANCES.index("agree")] / odds.sum()) * context_offensive, 4)
+    scores = _named(PAIR_HEADS, logits, doubt)
+    odds = np.exp(logits[len(PAIR_HEADS) :].astype(float))
+    implied = round(float(odds[STANCES.index("agree")] / odds.sum()) * provocation, 4)
     return scores | {_SIDES_WITH_ABUSE: max(scores[_SIDES_WITH_ABUSE], implied)}
 
 

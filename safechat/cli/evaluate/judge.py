@@ -1,7 +1,7 @@
 """`safechat eval judge`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -16,15 +16,13 @@ from safechat.cli.options import (
 )
 from safechat.cli.terminal import show
 
-if TYPE_CHECKING:
-    from safechat.evaluation.metrics import Estimate
-
 commands = typer.Typer()
 
 
 @commands.command("judge")
 def evaluate(
     peer: Annotated[bool, typer.Option(help="Also measure toxic-bert, which is slower.")] = True,
+    report: Annotated[Path, typer.Option(help="The HTML report.")] = Path("runs/judge.html"),
     data: Annotated[Path | None, typer.Option(help="Measure on your own labelled file.")] = None,
     column: ColumnOption = None,
     label_column: LabelColumnOption = None,
@@ -45,7 +43,8 @@ def evaluate(
     if column or label_column or policy or role != "user":
         raise typer.BadParameter("--column, --label-column, --role and --policy go with --data.")
 
-    from safechat.evaluation.judge import evaluate
+    from safechat.evaluation.judge.report import sections
+    from safechat.reports.page import write_page
 
     scorer = None
     if peer:
@@ -53,11 +52,11 @@ def evaluate(
         from safechat.runtime.weights import quieten_transformers
 
         quieten_transformers()
-        scorer = ToxicBert().scores
-    show("| Measure | Rows | safechat | toxic-bert |\n|---|---|---|---|")
-    for line in evaluate(safechat.SafeChatPipeline(device=device, judge=judge), scorer):
-        show(f"| {line.title} | {line.rows:,} | {_cell(line.ours)} | {_cell(line.peer)} |")
-
-
-def _cell(estimate: "Estimate | None") -> str:
-    return "{:.3f} ({:.3f} to {:.3f})".format(*estimate) if estimate else ""
+        scorer = ToxicBert(device).scores
+    done = []
+    for section in sections(safechat.SafeChatPipeline(device=device, judge=judge), scorer):
+        done.append(section)
+        if section.table and not section.plots:
+            show(f"\n{section.title}\n\n{section.table.markdown()}")
+    write_page(report, "The judge", done)
+    show(f"\nThe plots and the worst errors are in {report}")

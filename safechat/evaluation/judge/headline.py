@@ -1,4 +1,4 @@
-"""The judge's report card, measured through `check_batch` as a user would call it."""
+"""The judge beside its peer, on each corpus's test split."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -73,11 +73,21 @@ MEASURES = (
 )
 
 
+class Outcome(NamedTuple):
+    output: Array  # for each row, before any threshold
+    estimate: Estimate
+
+
 class Line(NamedTuple):
-    title: str
-    rows: int
-    ours: Estimate
-    peer: Estimate | None
+    measure: Measure
+    rows: Sequence[Example]
+    truth: Array
+    ours: Outcome
+    peer: Outcome | None
+
+    def outputs(self) -> dict[str, Array]:
+        named = {"safechat": self.ours, "toxic-bert": self.peer}
+        return {name: outcome.output for name, outcome in named.items() if outcome}
 
 
 def evaluate(pipe: SafeChatPipeline, peer: Scorer | None) -> Iterator[Line]:
@@ -93,19 +103,20 @@ def evaluate(pipe: SafeChatPipeline, peer: Scorer | None) -> Iterator[Line]:
         tuning = measure.rows(dev(measure.corpus)) if measure.tuned else []
         theirs = None
         if peer and measure.has_peer:
-            theirs = _estimate(measure, lambda rows: peer([row.text for row in rows]), rows, tuning)
-        yield Line(measure.title, len(rows), _estimate(measure, judged, rows, tuning), theirs)
+            theirs = _outcome(measure, lambda rows: peer([row.text for row in rows]), rows, tuning)
+        ours = _outcome(measure, judged, rows, tuning)
+        yield Line(measure, rows, measure.truth(rows), ours, theirs)
 
 
-def _estimate(
+def _outcome(
     measure: Measure,
     model: Callable[[Sequence[Example]], Array],
     rows: Sequence[Example],
     tuning: Sequence[Example],
-) -> Estimate:
+) -> Outcome:
     output, threshold = model(rows), 0.5
     if tuning:
         threshold = metrics.best_threshold(measure.metric, measure.truth(tuning), model(tuning))
-    if measure.metric is not auc and output.dtype.kind == "f":
-        output = output >= threshold
-    return metrics.estimate(measure.metric, measure.truth(rows), output)
+    ready = measure.metric is auc or output.dtype.kind != "f"
+    guess = output if ready else output >= threshold
+    return Outcome(output, metrics.estimate(measure.metric, measure.truth(rows), guess))
