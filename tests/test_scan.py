@@ -169,6 +169,7 @@ def first_day(*spellings):
 def test_a_date_reads_the_same_however_it_is_spelt_or_is_called_unclear():
     alone = ["2024-02-01T09:30:00.123+01:00", "1.2.2024 9:30", "Feb 1, 2024 9:30 PM", "20240201"]
     alone += [1706779800, "1706779800.0002", 1706779800000, datetime(2024, 2, 1, 9, tzinfo=UTC)]
+    alone += ["45323,4"]
     assert {first_day(each) for each in alone} == {date(2024, 2, 1)}
     assert first_day("2/1/24", "2/13/24") == first_day("1/2/24", "13/2/24") == date(2024, 2, 1)
     with pytest.raises(DataError, match="day or the month"):

@@ -23,6 +23,7 @@ SAVED = {
     "title.csv": f"Messages\nExported on Monday, by us\n\n{CLEAN}\n,,\n".encode(),
     "padded.csv": f"All messages,,\n,,\n{CLEAN}".encode(),
     "case.csv": f"ID, Comment Text ,Is_Toxic\n{BODY}".encode(),
+    "spaced.csv": CLEAN.replace(',"', ', "').replace("id,text,", "id, text, ").encode(),
     "index.csv": f",text,label\n{BODY}".encode(),
     "unknown-name.csv": f"id,said,label\n{BODY}".encode(),
     "semicolons.csv": (
@@ -96,10 +97,10 @@ def test_any_two_labels_or_none(tmp_path):
 
 
 def test_a_bad_row_costs_only_itself(tmp_path):
-    content = 'id,text\n1,"two\nlines"\n2,"unclosed\n3,fine\n4,too,many\n5,"fine, too"\n'
+    content = 'id,text\n1,"two\nlines"\n2,"unclosed\n3,fine\n4,too,many\n5,"fine, too"\n6;cut\n'
     rows = list(UserFile(saved(tmp_path, "a.csv", content)))
-    assert [row.place for row in rows if row.problem] == ["line 4", "line 6"]
-    assert [row.text for row in rows] == ["two\nlines", "", "fine", "", "fine, too"]
+    assert [row.place for row in rows if row.problem] == ["line 4", "line 6", "line 8"]
+    assert [row.text for row in rows] == ["two\nlines", "", "fine", "", "fine, too", ""]
     assert rows[3].cells == {"id": "4", "text": "too", "unparsed": "many"}
 
 
@@ -117,6 +118,11 @@ def test_conversation_logs_give_each_turn_its_role_and_context(tmp_path):
     assert spoken == [("user", "Hi", None), ("assistant", "Hello", "Hi")] * 2
     assert rows[5].cells == {"conversation": 2, "model": "m", **turns[0]}
     assert rows[5].role is None
+
+
+def test_a_members_rank_is_not_taken_for_the_operators_role(tmp_path):
+    path = saved(tmp_path, "a.csv", "role,text\nuser,hi\nDeveloper,bye\n")
+    assert [(row.role, row.text) for row in UserFile(path)] == [("user", "hi"), ("user", "bye")]
 
 
 def test_a_discord_message_answers_its_reference_or_the_speaker_before(tmp_path):

@@ -16,6 +16,7 @@ _CLOCK = re.compile(
     r"(?: ?(?:Z|[+-]\d\d(?::?\d\d)?|[A-Z]{3,4}))?"
 )
 _UNIX_TIME = re.compile(r"(\d{9,10})(?:\d{3})*(?:\.\d*)?")  # in seconds, or thousandths of them
+_SHEET_TIME = re.compile(r"([2-6]\d{4})(?:[.,]\d*)?")  # a spreadsheet's count of days
 _ALL_DIGITS = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d+")
 
 
@@ -50,6 +51,8 @@ def _without_clock(cell: object) -> str:
     text = "" if cell is None else str(cell).strip()[:60]
     if seconds := _UNIX_TIME.fullmatch(text):
         return str(datetime.fromtimestamp(int(seconds[1]), UTC).date())
+    if days := _SHEET_TIME.fullmatch(text):
+        return str(date(1899, 12, 30) + timedelta(int(days[1])))
     return _CLOCK.sub("", text).strip(" ,")
 
 

@@ -119,11 +119,12 @@ def _delimited(path: Path, column: str | None, separators: str) -> Reader:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARS))
     samples = [list(islice(_split(path, each), _SAMPLE_ROWS)) for each in separators]
     which, top = find_header([[row.value for row in rows] for rows in samples], column)
-    separator = separators[which]
-    return lambda: _table(path, islice(_split(path, separator), top, None), separator)
+    separator, names = separators[which], samples[which][top].value[1:] if samples[which] else []
+    spaced = bool(names) and all(name.startswith(" ") for name in names)  # as in `id, text`
+    return lambda: _table(path, islice(_split(path, separator, spaced), top, None), separator)
 
 
-def _split(path: Path, separator: str) -> Iterator[Record]:
+def _split(path: Path, separator: str, spaced: bool = False) -> Iterator[Record]:
     """A stray quote costs one line: the lines that it swallowed are read again."""
     lines, again, taken = _lines(path), deque[tuple[int, str]](), list[tuple[int, str]]()
 
@@ -132,7 +133,8 @@ def _split(path: Path, separator: str) -> Iterator[Record]:
             taken.append(line)
             yield line[1]
 
-    reader = csv.reader(feed(), delimiter=separator, strict=True)
+    start = partial(csv.reader, delimiter=separator, skipinitialspace=spaced, strict=True)
+    reader = start(feed())
     while True:
         problem = None
         try:
@@ -141,7 +143,7 @@ def _split(path: Path, separator: str) -> Iterator[Record]:
             return
         except csv.Error as error:
             again.extendleft(reversed(taken[1:]))
-            reader = csv.reader(feed(), delimiter=separator, strict=True)
+            reader = start(feed())
             cells = taken[0][1].rstrip("\r\n").split(separator)
             if separator != "\t":  # where many programs write quotes as they are
                 problem = f"a quote is not closed or not doubled ({error})"
@@ -190,7 +192,9 @@ def _table(path: Path, rows: Iterator[Record], separator: str | None) -> Iterato
         if row.value == header.value:  # files joined end to end
             continue
         cells, problem = _trimmed(row.value), row.problem
-        value = dict.fromkeys(names) | dict(zip(names, row.value, strict=False))
+        value = dict(zip(names, row.value, strict=False))
+        if not separator:  # a sheet's row cannot be cut short, only left empty
+            value = dict.fromkeys(names) | value
         if len(cells) > len(names):
             value[UNPARSED] = (separator or ", ").join(map(str, cells[len(names) :]))
             problem = problem or f"it has {len(cells)} cells, and the header has {len(names)}"

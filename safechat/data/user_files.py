@@ -24,12 +24,12 @@ REMEMBERED_MESSAGES = 10_000  # how far back a reply can find what it answers
 _SAMPLE_ROWS = 200
 _UNSPOKEN_ROLES = (*OPERATOR_ROLES, "tool", "function")
 _YES = (
-    "1", "1 0", "1 00", "yes", "y", "true", "t", "toxic", "offensive", "abusive", "flagged", "flag",
-    "unsafe", "bad", "rude", "hate", "block", "blocked", "confirmed", "ja", "oui", "wahr", "vrai",
+    "yes", "y", "true", "t", "toxic", "offensive", "abusive", "flagged", "flag", "unsafe", "bad",
+    "rude", "hate", "block", "blocked", "confirmed", "ja", "oui", "wahr", "vrai",
 )  # fmt: skip
 _NO = (
-    "0", "0 0", "0 00", "no", "n", "false", "f", "civil", "clean", "ok", "okay", "fine", "safe",
-    "good", "neutral", "normal", "allow", "allowed", "nontoxic", "nein", "non", "falsch", "faux",
+    "no", "n", "false", "f", "civil", "clean", "ok", "okay", "fine", "safe", "good", "neutral",
+    "normal", "allow", "allowed", "nontoxic", "nein", "non", "falsch", "faux",
     *(f"{negation} {word}" for negation in ("not", "non") for word in _YES),
 )  # fmt: skip
 
@@ -61,7 +61,10 @@ class UserFile:
         found = [header[index] for index in columns.text_columns(header, table, column)]
         self.text_column = self.only(found, column or "text", "--column")
         self._context_column = self.find(columns.CONTEXT)
+        # A `role` column can also hold members' ranks, and a "developer" among those is judged.
         self._role_column = self.find(["role"])
+        roles = {self._role(row) for row in sample}
+        self._has_speakers = "assistant" in roles or roles == {"system", "user"}
         self._conversation_column = self.find(columns.CONVERSATION)
 
     def find(self, names: Sequence[str]) -> str | None:
@@ -82,7 +85,8 @@ class UserFile:
 
     def __iter__(self) -> Iterator[Message]:
         # A bare list of turns is one conversation. A table's rows may be in any order.
-        listed_turns = "json" in format_of(self.path) and not self.find(columns.LABEL)
+        listed_turns = self._has_speakers and "json" in format_of(self.path)
+        listed_turns = listed_turns and not self.find(columns.LABEL)
         threaded = self._role_column and (self._conversation_column or listed_turns)
         last_said: LRUCache[str, str] = LRUCache(REMEMBERED_MESSAGES)
         channel = _Channel()
@@ -104,9 +108,12 @@ class UserFile:
         for number, record in enumerate(self._records, 1):
             yield from _turns(record, number)
 
+    def _role(self, row: Record) -> str:
+        return str(row.value.get(self._role_column)).strip().lower()
+
     def _message(self, row: Record) -> Message:
         cells = row.value
-        speaker = str(cells.get(self._role_column)).strip().lower()
+        speaker = self._role(row) if self._has_speakers else "user"
         if speaker in _UNSPOKEN_ROLES and not row.problem:
             return Message(row.place, cells, role=None)
         try:
@@ -164,13 +171,13 @@ def labelled_rows(
     yes, in any usual spelling.
     """
     file = UserFile(path, column)
-    meanings = dict.fromkeys(_NO, 0.0) | dict.fromkeys(_YES, 1.0)
+    meanings = dict.fromkeys((0.0, *_NO), 0.0) | dict.fromkeys((1.0, *_YES), 1.0)
     if classes:
-        meanings |= {words(name): float(value) for value, name in enumerate(classes)}
+        meanings |= {_spelling(name): float(value) for value, name in enumerate(classes)}
     choices = " or ".join(classes or ("yes", "no"))
     rows = []
     for place, example in _examples(file, _label_column(file, label_column, True)):
-        label = None if example.kind.startswith(("-", ".")) else meanings.get(words(example.kind))
+        label = meanings.get(_spelling(example.kind))
         if label is None:
             found = f"the label is {example.kind[:40]!r}" if example.kind else "there is no label"
             raise DataError(f"{path}, {place}: {found}. Write {choices} (or 1 or 0).")
@@ -205,6 +212,13 @@ def held_out(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
     return sides
 
 
+def _spelling(label: str) -> str | float:
+    try:
+        return float(label.replace(",", "."))
+    except ValueError:
+        return words(label.casefold())
+
+
 def _label_column(file: UserFile, wanted: str | None, required: bool) -> str | None:
     found = file.matching([words(wanted)] if wanted else columns.LABEL, loosely=not wanted)
     if not (found or wanted or required):
@@ -226,10 +240,10 @@ def _turns(record: Record, number: int) -> Iterable[Record]:
     """One row for each message, where a record holds a whole conversation."""
     value = {"messages": record.value} if isinstance(record.value, list) else record.value
     if not isinstance(value, dict):
-        return [replace(record, value={"text": value})]
+        return [Record(record.place, {"text": value})]
     turns = value.get("messages")
     if not (isinstance(turns, list) and turns):
-        return [replace(record, value=value)]
+        return [Record(record.place, value, record.problem)]
     shared = {name: cell for name, cell in value.items() if name != "messages"}
     if not columns.named(list(shared), columns.CONVERSATION):
         shared = {"conversation": number} | shared
