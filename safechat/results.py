@@ -38,6 +38,14 @@ class Verdict(_Result):
     spans: tuple[Span, ...]
 
 
+class Change(_Result):
+    """`text` takes the place of `original[start:end]`. Either may be empty."""
+
+    start: int
+    end: int
+    text: str
+
+
 class Rephrase(_Result):
     text: str | None
     """The civil version: the original if that was civil, None if no faithful one was found."""
@@ -45,6 +53,10 @@ class Rephrase(_Result):
     """On the original."""
     reason: str | None = None
     """Why `text` is None."""
+    alternatives: tuple[str, ...] = ()
+    """The runners-up, which passed the same checks, best first."""
+    changes: tuple[Change, ...] = ()
+    """The edits that turn the original into `text`, in order."""
 
 
 class Decision(_Result):

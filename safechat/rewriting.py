@@ -1,85 +1,195 @@
 """Rewrites the offending sentences of a message, and keeps only what passes every check."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from safechat.cae_t5.faithfulness import Faithfulness
-from safechat.cae_t5.runner import Rephraser
+from safechat.cae_t5.faithfulness import Faithfulness, dangles
+from safechat.cae_t5.runner import Rephraser, Search
 from safechat.judge.runner import Judge
 from safechat.policy import Rule
-from safechat.results import Rephrase, Verdict
+from safechat.results import Change, Rephrase, Verdict
 from safechat.ruling import rule_on
 from safechat.text.code import touches_code
-from safechat.text.sentences import Extent
-from safechat.text.words import tokenise
+from safechat.text.sentences import Extent, sentences
+from safechat.text.words import apply_rewrite, changes, words
 
 MAX_RUDE_SENTENCES = 100
+CHOICES = 3  # the best rewrite and its runners-up
 IS_CODE = "code and JSON are never rewritten"
 STILL_OFFENSIVE = "it is still offensive when reworded"
+_UNKNOWN_LANGUAGE = "it is not in a language that the rephraser knows"
+_PURE_ABUSE = "it is nothing but abuse"
 
 # Candidates are tried until one passes, which favours the judge's mistakes. So the bar for a
 # rewrite is well below any threshold for flagging.
 _CIVIL_BELOW = 0.35
-_RUDE_WORD_FROM = 0.3
 _HARSH = ("toxicity", "insult", "profanity", "threat", "identity_attack", "sexual")
+_RUDE_WORD_FROM = 0.3
+_NAME_CALLING_FROM = 0.5
+# Polishing would hide these from the judge, so doubt is enough: this share of their thresholds.
+_NEVER_POLISHED = {"threat": 0.5, "identity_attack": 0.5}
+
+_TRIES, _TRIES_TO_IMPROVE = 10, 4
+_CLUMSY_FROM = 0.8
+# A candidate's cost, in nats of the rephraser's surprise.
+_DRIFT_COST, _CLUMSY_COST, _HARSH_COST = 1.5, 5.0, 5.0
+_CLOSE_BEHIND = 3.0
+
+Rules = Mapping[str, Rule]
+
+
+class _RefusedError(Exception):
+    """Carries the reason."""
 
 
 class Rewriter:
     def __init__(self, judge: Judge, rephraser: Rephraser) -> None:
         self._judge = judge
         self._rephraser = rephraser
-        self._faithfulness = Faithfulness(rephraser.vocabulary, self._rude_words)
+        self._faithfulness = Faithfulness(rephraser.config, lru_cache(16_384)(self._is_rude))
         # A raw history brings the same rude turns back with every message.
-        self._civil = lru_cache(1024)(self._civil_sentence)
+        self._options = lru_cache(1024)(self._civil_versions)
 
-    def rewrite(
-        self, text: str, context: str | None, verdict: Verdict, rules: Mapping[str, Rule]
-    ) -> Rephrase:
-        def refuse(reason: str) -> Rephrase:
-            return Rephrase(text=None, verdict=verdict, reason=reason)
+    def rewrite(self, text: str, context: str | None, verdict: Verdict, rules: Rules) -> Rephrase:
+        try:
+            best, *others = self._versions(text, context, verdict, rules)
+        except _RefusedError as refusal:
+            return Rephrase(text=None, verdict=verdict, reason=str(refusal))
+        found = tuple(
+            Change(start=extent.start + start, end=extent.start + end, text=new)
+            for extent, civil in best.items()
+            for start, end, new in changes(extent.of(text), civil)
+        )
+        alternatives = tuple(_spliced(text, other) for other in others)
+        return Rephrase(
+            text=_spliced(text, best), verdict=verdict, alternatives=alternatives, changes=found
+        )
 
-        extents = [Extent(span.start, span.end) for span in verdict.spans]
-        if len(extents) > MAX_RUDE_SENTENCES:
-            return refuse(f"it has more than {MAX_RUDE_SENTENCES} rude sentences")
-        if any(touches_code(text, extent) for extent in extents):
-            return refuse(IS_CODE)
+    def _versions(
+        self, text: str, context: str | None, verdict: Verdict, rules: Rules
+    ) -> list[dict[Extent, str]]:
+        """Ways to edit the message that leave the whole of it civil, best first."""
+        for name, share in _NEVER_POLISHED.items():
+            rule = rules[name]
+            if rule.action == "block" and verdict.categories[name] >= share * rule.threshold:
+                raise _RefusedError(f"possible {name} is never reworded")
+        every, spans = list(sentences(text)), {Extent(s.start, s.end) for s in verdict.spans}
+        offending = [extent for extent in every if extent in spans]
+        if touches_code(text, min(spans)):  # before it can be taken for another language
+            raise _RefusedError(IS_CODE)
         if not self._faithfulness.knows_language(text):
-            return refuse("it is not in a language that the rephraser knows")
-        result, dropped = text, False
-        for extent in reversed(extents):
-            civil = self._civil(extent.of(text))
-            if civil is None:
-                return refuse("no civil, faithful rewrite was found")
-            result, dropped = _spliced(result, extent, civil), dropped or not civil
-        if dropped and not self._faithfulness.substance(result):
-            return refuse("it is nothing but abuse")
-        if rule_on(self._judge.assess([result], [context])[0], rules).verdict.flagged:
-            return refuse(STILL_OFFENSIVE)
-        return Rephrase(text=result, verdict=verdict)
+            raise _RefusedError(_UNKNOWN_LANGUAGE)
+        insulting = verdict.categories["insult"] >= _NAME_CALLING_FROM
+        if insulting and not self._makes_a_point(text):
+            raise _RefusedError(_PURE_ABUSE)
+        if offending and (versions := self._passing(text, offending, context, rules)):
+            return versions
+        # Sentences can offend together that do not alone.
+        suspects = [
+            extent
+            for extent, scores in zip(every, self._scores([e.of(text) for e in every]), strict=True)
+            if extent in spans
+            or (
+                _harshness(scores) >= _CIVIL_BELOW
+                and scores["self_harm"] < rules["self_harm"].threshold
+            )
+        ]
+        if suspects != offending and (versions := self._passing(text, suspects, context, rules)):
+            return versions
+        raise _RefusedError(STILL_OFFENSIVE)
 
-    def _civil_sentence(self, sentence: str) -> str | None:
-        """Empty for bare name-calling, which has no civil version but can be left out."""
-        bare = not self._faithfulness.substance(sentence)
-        if not (bare and self._scores([sentence])[0]["insult"] >= 0.5):
-            for candidate in self._rephraser.candidates(sentence):
-                if self._faithfulness.holds(sentence, candidate):
-                    scores = self._scores([candidate])[0]
-                    if max(scores[name] for name in _HARSH) < _CIVIL_BELOW:
-                        return candidate
-        protects = any(token.protected for token in tokenise(sentence))
-        return "" if bare and not protects else None
+    def _passing(
+        self, text: str, extents: Sequence[Extent], context: str | None, rules: Rules
+    ) -> list[dict[Extent, str]]:
+        if len(extents) > MAX_RUDE_SENTENCES:
+            raise _RefusedError(f"it has more than {MAX_RUDE_SENTENCES} rude sentences")
+        if any(touches_code(text, extent) for extent in extents):
+            raise _RefusedError(IS_CODE)
+        options = {}
+        for extent in extents:
+            if isinstance(found := self._options(extent.of(text)), str):
+                raise _RefusedError(found)
+            options[extent] = found
+        versions = [
+            _without_holes(
+                text, {at: some[min(rank, len(some) - 1)] for at, some in options.items()}
+            )
+            for rank in range(max(map(len, options.values())))
+        ]
+        results = [_spliced(text, version) for version in versions]
+        dropped = any(not words(some[0]) for some in options.values())
+        if dropped and not self._makes_a_point(results[0]):
+            raise _RefusedError(_PURE_ABUSE)
+        assessments = self._judge.assess(results, [context] * len(results))
+        verdicts = (rule_on(assessment, rules).verdict for assessment in assessments)
+        return [version for version, v in zip(versions, verdicts, strict=True) if not v.flagged]
+
+    def _civil_versions(self, sentence: str) -> list[str] | str:
+        """Or why there are none. Bare name-calling is left out: only its protected tokens stay."""
+        if len(words(sentence)) > 2 and not self._faithfulness.knows_language(sentence):
+            return _UNKNOWN_LANGUAGE
+        bare = not self._faithfulness.has_substance(sentence)
+        name_calling = bare and self._scores([sentence])[0]["insult"] >= _NAME_CALLING_FROM
+        if not name_calling and (found := self._verified(sentence)):
+            return found
+        if bare and not dangles(rest := apply_rewrite(sentence, "")):
+            return [rest]
+        return "no civil, faithful rewrite was found"
+
+    def _verified(self, sentence: str) -> list[str]:
+        search = Search(self._rephraser, sentence)
+        blame = search.blame()
+        costs: dict[str, float] = {}
+        for tried in range(_TRIES):
+            patience = _CLOSE_BEHIND if costs else math.inf
+            if search.next_regret >= patience or (costs and tried >= _TRIES_TO_IMPROVE):
+                break
+            candidate = search.next()
+            if not candidate or self._faithfulness.fault(sentence, candidate.text, blame):
+                continue
+            harshness = _harshness(self._scores([candidate.text])[0])
+            if harshness < _CIVIL_BELOW and (clumsy := search.clumsiness(candidate)) < _CLUMSY_FROM:
+                drift = self._faithfulness.drift(sentence, candidate.text, blame)
+                flaws = _DRIFT_COST * drift + _CLUMSY_COST * clumsy + _HARSH_COST * harshness
+                costs[candidate.text] = candidate.surprise + flaws
+        ranked = sorted(costs, key=costs.__getitem__)[:CHOICES]
+        return [text for text in ranked if costs[text] < costs[ranked[0]] + _CLOSE_BEHIND]
+
+    def _makes_a_point(self, text: str) -> bool:
+        return any(self._faithfulness.makes_a_point(at.of(text)) for at in sentences(text))
 
     def _scores(self, texts: Sequence[str]) -> list[dict[str, float]]:
         assessments = self._judge.assess(texts, [None] * len(texts))
         return [assessment.peaks() for assessment in assessments]
 
-    def _rude_words(self, words: Sequence[str]) -> set[str]:
-        scored = zip(words, self._scores(words), strict=True)
-        return {word for word, scores in scored if scores["toxicity"] >= _RUDE_WORD_FROM}
+    def _is_rude(self, word: str) -> bool:
+        return self._scores([word])[0]["toxicity"] >= _RUDE_WORD_FROM
 
 
-def _spliced(text: str, extent: Extent, new: str) -> str:
-    before, after = text[: extent.start], text[extent.end :]
-    if new:
-        return before + new + after
-    return before + after.lstrip() if after.strip() else before.rstrip() + after
+def _harshness(scores: Mapping[str, float]) -> float:
+    return max(scores[name] for name in _HARSH)
+
+
+def _without_holes(text: str, edits: Mapping[Extent, str]) -> dict[Extent, str]:
+    """A sentence that is left out takes the spaces on one side with it, but no line break."""
+    closed: dict[Extent, str] = {}
+    for (start, end), new in edits.items():
+        if not new:
+            while start and text[start - 1] in " \t":
+                start -= 1
+            if closed and (last := next(reversed(closed))).end >= start and not closed[last]:
+                start = closed.popitem()[0].start
+            if not start or text[start - 1] == "\n":
+                end = len(text) - len(text[end:].lstrip(" \t"))
+        closed[Extent(start, end)] = new
+    return closed
+
+
+def _spliced(text: str, edits: Mapping[Extent, str]) -> str:
+    parts: list[str] = []
+    done = 0
+    for (start, end), new in edits.items():
+        parts += (text[done:start], new)
+        done = end
+    return "".join(parts) + text[done:]

@@ -9,7 +9,7 @@ from safechat.runtime.adapters import AdapterConfig
 CIVIL, TOXIC = 0, 1  # the control codes
 # A token's tags: a rewrite will drop it; it is a wrong word, or words are missing before it.
 DROPPED, BOTCHED = 0, 1
-END = 1  # T5's end-of-sequence token
+START, END = 0, 1  # T5's tokens. The control code takes the place of the first
 
 
 class CaeT5Config(AdapterConfig):

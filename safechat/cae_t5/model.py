@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import T5ForConditionalGeneration
+from transformers import EncoderDecoderCache, T5ForConditionalGeneration
 
-from safechat.cae_t5.config import END, CaeT5Config
+from safechat.cae_t5.config import CIVIL, END, START, CaeT5Config
 from safechat.runtime.adapters import Adapter
 from safechat.runtime.weights import add_lora, load_base, load_weights, merge_lora, pin
 
@@ -52,6 +52,23 @@ class CaeT5Model(nn.Module):
         inputs = torch.cat([self._opening(code), self._embed(written)[:, 1:]], 1)
         states: Tensor = self._decoder(inputs, memory, mask, use_cache=False).last_hidden_state
         return states
+
+    def keys_and_values(self, memory: Tensor) -> Tensor:
+        """What each of the decoder's layers sees of the source."""
+        attentions = [block.layer[1].EncDecAttention for block in self.t5.decoder.block]
+        flat = torch.stack([torch.stack([each.k(memory), each.v(memory)]) for each in attentions])
+        return torch.unflatten(flat, -1, (self.t5.config.num_heads, -1)).transpose(-3, -2)
+
+    def carry_on(self, tokens: Tensor, source: Tensor, past: Tensor) -> tuple[Tensor, Tensor]:
+        """`decode` under the civil code, for the tokens that follow `past`."""
+        layers = range(self.t5.config.num_decoder_layers)
+        cache = EncoderDecoderCache([(*past[layer], *source[layer]) for layer in layers])
+        opening = self._opening(tokens.new_full((1,), CIVIL))
+        inputs = torch.where((tokens == START)[..., None], opening, self._embed(tokens))
+        # With the source in the cache, only the memory's length is read.
+        step = self._decoder(inputs, source[0, 0, :, 0], None, cache=cache, use_cache=True)
+        own = step.cache.self_attention_cache.layers
+        return step.last_hidden_state, torch.stack([torch.stack([x.keys, x.values]) for x in own])
 
     def logits(self, states: Tensor) -> Tensor:
         if self.t5.config.scale_decoder_outputs:

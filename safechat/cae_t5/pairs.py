@@ -39,7 +39,8 @@ def bare_words(text: Iterable[str]) -> list[str]:
 
 
 def edits(pair: Pair) -> list[Edit]:
-    matcher = SequenceMatcher(None, *([*map(bare, side)] for side in pair), autojunk=False)
+    before, after = ([*map(bare, side)] for side in pair)
+    matcher = SequenceMatcher(None, before, after, autojunk=False)
     return [
         Edit(start, end, pair.civil[new_start:new_end])
         for action, start, end, new_start, new_end in matcher.get_opcodes()

@@ -1,22 +1,45 @@
-"""Proposes rewrites of one sentence, without torch. It does not know whether they are any good."""
+"""Proposes rewrites of one sentence, without torch. It does not know whether they are any good.
+
+A rewrite is mostly a copy. So the sentence itself, less the tokens that the tagger expects to go,
+is the draft for speculative decoding, and one pass of the decoder checks the whole of it.
+"""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from safechat.cae_t5.config import END, CaeT5Config
+from safechat.cae_t5.config import BOTCHED, DROPPED, END, START, CaeT5Config
+from safechat.cae_t5.faithfulness import spellings
 from safechat.runtime.adapters import open_adapter
 from safechat.runtime.batching import Floats
 from safechat.runtime.cache import Job
 from safechat.runtime.engine import Placement, load_engine
 from safechat.text.words import apply_rewrite, model_view
 
-_TRIES = 8
-_DRAFT_TOKENS = 16
-_LEAST_LIKELY = 7.0  # nats below the best rewrite
-_RUNNERS_UP = 2
+_DRAFT_TOKENS = 20
+_LOOK_AHEAD = 8  # tokens of the source, in which to find the place again after an edit
+_LEAST_LIKELY = 8.0  # nats below the greedy rewrite
+_RUNNERS_UP = 3
+_AFTER_AN_EDIT = 3  # tokens in which a botched edit shows
+
+
+class Candidate(NamedTuple):
+    text: str
+    tokens: Sequence[int]
+    surprise: float  # its negative log-probability
+
+
+@dataclass(order=True)
+class _Opening:
+    regret: float  # nats that it has given up by not taking the likeliest token
+    written: list[int]
+    surprise: float
+    past: Any = field(compare=False)  # keys and values, for at least all of `written` but the last
 
 
 class Rephraser:
@@ -24,67 +47,95 @@ class Rephraser:
         adapter = open_adapter(folder, CaeT5Config)
         job = Job("cae_t5", "the rephraser", {"folder": str(adapter.folder)}, adapter.identity)
         engine = load_engine(job, placement)
-        self._encoder, self._decoder = engine.networks["encoder"], engine.networks["decoder"]
-        self._tokenizer = engine.tokenizer
-        self.vocabulary = adapter.config.vocabulary.split()
+        self.config, self.tokenizer = adapter.config, engine.tokenizer
+        self._networks = engine.networks
 
-    def candidates(self, sentence: str) -> Iterator[str]:
-        """The greedy rewrite, then others that leave it where the model was least sure.
+    def encode(self, tokens: Sequence[int]) -> Sequence[Any]:
+        """Each token's tags, and the source as the decoder takes it."""
+        return self._networks["encoder"](np.array([tokens], np.int64))
 
-        Each is decoded only when asked for, and the first is usually the one that is kept.
-        """
-        source: list[int] = self._tokenizer.encode(model_view(sentence)).ids
-        memory = self._encoder(np.array([source], np.int64))[0]
-        openings: list[tuple[float, list[int]]] = [(0.0, [])]
-        seen = {sentence}
-        for _ in range(_TRIES):
-            if not openings:
-                return
-            regret, written = heapq.heappop(openings)
-            for token, log_probs in self._greedy(memory, source, list(written)):
-                for other, gap in _runners_up(log_probs, token):
-                    if regret + gap < _LEAST_LIKELY:
-                        heapq.heappush(openings, (regret + gap, [*written, other]))
-                written.append(token)
-            rewrite = apply_rewrite(sentence, self._tokenizer.decode(written))
-            if written[-1] == END and rewrite not in seen:
-                seen.add(rewrite)
-                yield rewrite
+    def decode(self, tokens: Sequence[int], source: Any, past: Any) -> Sequence[Any]:
+        """Log-probabilities for what follows each token, and the longer past."""
+        return self._networks["decoder"](np.array([tokens], np.int64), source, past)
 
-    def _greedy(
-        self, memory: Floats, source: list[int], written: list[int]
-    ) -> Iterator[tuple[int, Floats]]:
-        """Greedy decoding, checking a stretch of the source as a draft in each pass."""
-        while END not in written and len(written) < len(source) + 8:
-            draft = _draft(source, written)
-            tokens = np.array([[0, *written, *draft]], np.int64)
-            places = np.arange(len(written), tokens.shape[1], dtype=np.int64)
-            rows = self._decoder(memory, tokens, places)[0]
+
+class Search:
+    """The greedy rewrite first, then others that leave it where the model was least sure."""
+
+    def __init__(self, rephraser: Rephraser, sentence: str) -> None:
+        self._rephraser, self._sentence = rephraser, sentence
+        self._source: list[int] = rephraser.tokenizer.encode(model_view(sentence)).ids
+        tags, self._memory = rephraser.encode(self._source)
+        self._dropped: list[float] = tags[:, DROPPED].tolist()
+        self._openings = [_Opening(0.0, [START], 0.0, self._memory)]
+        self._seen = {sentence}
+
+    @property
+    def next_regret(self) -> float:
+        """How much less likely than the first the next candidate starts out."""
+        return self._openings[0].regret if self._openings else np.inf
+
+    def blame(self) -> dict[str, float]:
+        """For each word, how sure the tagger is that a rewrite has to drop it."""
+        shares: dict[str, float] = {}
+        start = 0
+        for spelt in model_view(self._sentence).split():
+            size = len(self._rephraser.tokenizer.encode(spelt, add_special_tokens=False).ids)
+            shares |= dict.fromkeys(
+                spellings(spelt), max(self._dropped[start : start + size], default=0)
+            )
+            start += size
+        return shares
+
+    def next(self) -> Candidate | None:
+        """None if this try led nowhere new."""
+        opening = heapq.heappop(self._openings)
+        written, surprise = opening.written, opening.surprise
+        for token, log_probs, past in self._greedy(list(written), opening.past):
+            for other in _runners_up(log_probs, token, _LEAST_LIKELY - opening.regret):
+                regret = opening.regret + float(log_probs[token] - log_probs[other])
+                branch = _Opening(regret, [*written, other], surprise - log_probs[other], past)
+                heapq.heappush(self._openings, branch)
+            written.append(token)
+            surprise -= log_probs[token]
+        text = apply_rewrite(self._sentence, self._rephraser.tokenizer.decode(written[1:]))
+        if written[-1] != END or text in self._seen:
+            return None
+        self._seen.add(text)
+        return Candidate(text, written[1:], float(surprise))
+
+    def clumsiness(self, candidate: Candidate) -> float:
+        """The tagger's probability that an edit has left a hole or put in a wrong word."""
+        matcher = SequenceMatcher(None, self._source, candidate.tokens, autojunk=False)
+        near = {
+            place
+            for action, _, _, start, end in matcher.get_opcodes()
+            if action != "equal"
+            for place in range(max(start - 1, 0), min(end + _AFTER_AN_EDIT, len(candidate.tokens)))
+        }
+        botched = self._rephraser.encode(candidate.tokens)[0][sorted(near), BOTCHED]
+        return float(1 - np.prod(1 - botched))
+
+    def _greedy(self, written: list[int], past: Any) -> Iterator[tuple[int, Floats, Any]]:
+        while END not in written and len(written) < len(self._source) + 8:
+            draft, known = self._draft(written), past[..., : len(written) - 1, :]
+            rows, past = self._rephraser.decode([written[-1], *draft], self._memory, known)
             for log_probs, drafted in zip(rows, [*draft, None], strict=True):
                 written.append(int(log_probs.argmax()))
-                yield written[-1], log_probs
+                yield written[-1], log_probs, past
                 if written[-1] != drafted:
                     break
 
-
-def _draft(source: list[int], written: list[int]) -> list[int]:
-    """What follows, in the source, the longest match for the end of what has been written."""
-    start = 0
-    if written:
-        starts = (
-            end
-            for size in (3, 2, 1)
-            for end in range(size, len(source))
-            if source[end - size : end] == written[-size:]
-        )
-        start = next(starts, len(source))
-    return source[start:-1][:_DRAFT_TOKENS]
+    def _draft(self, written: list[int]) -> list[int]:
+        place = 0
+        for token in written[1:]:
+            ahead = self._source[place : place + _LOOK_AHEAD]
+            place += ahead.index(token) + 1 if token in ahead else 0
+        rest = zip(self._source[place:-1], self._dropped[place:], strict=False)
+        return [token for token, dropped in rest if dropped < 0.5][:_DRAFT_TOKENS]
 
 
-def _runners_up(log_probs: Floats, best: int) -> Iterator[tuple[int, float]]:
-    gaps = log_probs[best] - log_probs
-    gaps[best] = np.inf
-    for _ in range(_RUNNERS_UP):
-        token = int(gaps.argmin())
-        yield token, float(gaps[token])
-        gaps[token] = np.inf
+def _runners_up(log_probs: Floats, best: int, within: float) -> list[int]:
+    close = np.flatnonzero(log_probs > log_probs[best] - within)
+    ranked: list[int] = close[np.argsort(-log_probs[close])].tolist()
+    return [token for token in ranked[: _RUNNERS_UP + 1] if token != best]

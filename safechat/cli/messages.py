@@ -55,6 +55,9 @@ def rephrase(
     context: ContextOption = None,
     role: RoleOption = "assistant",
     policy: PolicyOption = None,
+    alternatives: Annotated[
+        bool, typer.Option("--alternatives", help="Also print the runners-up, indented.")
+    ] = False,
     as_json: JsonOption = False,
     judge: JudgeOption = None,
     rephraser: RephraserOption = None,
@@ -68,6 +71,8 @@ def rephrase(
             typer.echo(result.model_dump_json())
         else:
             show(f"[no rewrite: {result.reason}]" if result.text is None else result.text)
+            for other in result.alternatives if alternatives else ():
+                show(f"  or: {other}")
 
 
 def reasons(verdict: "Verdict") -> str:

@@ -47,15 +47,23 @@ class Comparison:
     figures: Mapping[str, Figures]
 
     def table(self) -> Table:
-        header = ("Joint", "Accuracy", "Similarity", "Perplexity", "Geometric mean", "chrF")
-        header += ("Refused", "Rewrites still toxic", f"{self.hateful.sum()} hateful rows refused")
-        formats = ("{0.value:.3f} ({0.low:.3f} to {0.high:.3f})", "{:.1%}", "{:.3f}", "{:.0f}")
-        formats += ("{:.3f}", "{:.1f}", "{:.1%}", "{:.1%}", "{:.0%}")
+        columns = {
+            "Joint": "{0.value:.3f} ({0.low:.3f} to {0.high:.3f})",
+            "Accuracy": "{:.1%}",
+            "Similarity": "{:.3f}",
+            "Perplexity": "{:.0f}",
+            "Geometric mean": "{:.3f}",
+            "chrF": "{:.1f}",
+            "Refused": "{:.1%}",
+            "Rewrites still toxic": "{:.1%}",
+            f"{self.hateful.sum()} hateful rows refused": "{:.0%}",
+        }
+        formats = columns.values()
         lines = [
             [name, *("" if x is None else f.format(x) for f, x in zip(formats, row, strict=True))]
             for name, row in self.figures.items()
         ]
-        return Table([f"{self.title}, {(~self.hateful).sum():,} rows", *header], lines)
+        return Table([f"{self.title}, {(~self.hateful).sum():,} rows", *columns], lines)
 
 
 class _Censor(ToxicBert):
@@ -154,7 +162,7 @@ def chrf(rows: Sequence[Example], texts: Sequence[str]) -> float | None:
         [model_view(row.rewrites[at % len(row.rewrites)]) for row in rows]
         for at in range(max(len(row.rewrites) for row in rows))
     ]
-    return CHRF().corpus_score(list(map(model_view, texts)), references).score
+    return float(CHRF().corpus_score(list(map(model_view, texts)), references).score)
 
 
 def _published(texts: Sequence[str]) -> Iterator[tuple[str, Outputs]]:

@@ -4,6 +4,7 @@ The rephraser sees only the lower-cased words and marks. Its output is used as a
 the original, so protected tokens, spacing and capitals survive without its help.
 """
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate
@@ -31,13 +32,15 @@ _TOKEN = regex.compile(
     r"|(?<!\S)(?:--?[a-z][\w-]*|[~.]{0,2}/\w[\w/-]*(?:\.\w+)*|[ru]/\w+)"  # flags and paths
     r"|[^\W_]+(?:[/.]\w+)*?[_@\\]+[^\W_]\w*(?:[@/.\\]\w+)*"  # identifiers and e-mail addresses
     r")"
-    r"|(?P<word>[\p{Latin}0-9]+(?:(?:['’.-]|\*{1,5})[\p{Latin}0-9]+)*)"
+    r"|(?P<word>[\p{Latin}0-9]+(?:(?:['’.-]|\*{1,5}|[\p{DI}\p{M}]+)[\p{Latin}0-9]+)*"
+    r"(?:(?=\*\*)(?<!\*\S[^*]{0,300})\*{2,6})?)"  # stars that blank letters out, and close nothing
     r"""|(?P<mark>[.,!?;:()"'%$&/+=-])"""
     r"|(?P<symbol>[*_~|]+|[\p{L}\p{M}]+|\X)"  # Markdown, other scripts, emoji and the rest
     r")",
     regex.DOTALL,
 )
 _EMPHASIS = regex.compile(r"[*_~|]+")
+_NOT_IN_T5 = regex.compile(r"[^\x00-\x7fàáâäçèéêîóôöùûüßășțşţ]")
 _UNIT = regex.compile(r"\w+(?:['’]\w+)*|\s+|\X")
 
 
@@ -48,7 +51,11 @@ class Token(NamedTuple):
 
     @property
     def plain(self) -> str:
-        return STAND_IN if self.kind == "noun" else self.text.lower().replace("’", "'")
+        """As the rephraser sees it."""
+        if self.kind == "noun":
+            return STAND_IN
+        lower = self.text.lower().replace("’", "'")
+        return lower if lower.isascii() else _NOT_IN_T5.sub(_nearest_letter, lower)
 
     @property
     def protected(self) -> bool:
@@ -108,6 +115,11 @@ def changes(original: str, rewrite: str) -> Iterator[tuple[int, int, str]]:
     for action, start, end, new_start, new_end in matcher.get_opcodes():
         if action != "equal":
             yield offsets[start], offsets[end], "".join(new[new_start:new_end])
+
+
+def _nearest_letter(letter: regex.Match[str]) -> str:
+    base = unicodedata.normalize("NFKD", letter[0]).encode("ascii", "ignore").decode()
+    return base or "e" * letter[0].isalpha()
 
 
 def _cased(token: Token, original: str) -> Token:
