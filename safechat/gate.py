@@ -56,9 +56,9 @@ class Gate:
         self._held = text[start:]
         return "".join(passed)
 
-    def finish(self) -> str:
+    def finish(self, trim: bool = False) -> str:
         """Judges what is left when the source ends."""
-        held, self._held = self._held, ""
+        held, self._held = self._held.rstrip() if trim else self._held, ""
         return self._pass(held) if not self.blocked and (held or not self._rulings) else ""
 
     @property

@@ -95,8 +95,8 @@ def replying(
 ) -> Generator[str | Reply, None, None]:
     turn = start()
     while turn.wants_draft:
-        gate = turn.gate()
-        yield from _gated(backbone.stream(turn.messages, options.at(turn.attempt)), gate)
+        gate, source = turn.gate(), backbone.stream(turn.messages, options.at(turn.attempt))
+        yield from _gated(source, gate, backbone.trims)
         turn.consider(gate)
     yield from _closing_words(turn, turn.reply())
 
@@ -107,7 +107,7 @@ async def areplying(
     turn = await to_thread(start)
     while turn.wants_draft:
         gate, source = turn.gate(), backbone.astream(turn.messages, options.at(turn.attempt))
-        async with aclosing(_agated(source, gate)) as texts:
+        async with aclosing(_agated(source, gate, backbone.trims)) as texts:
             async for text in texts:
                 yield text
         turn.consider(gate)
@@ -130,25 +130,25 @@ async def afiltering(
         yield item
 
 
-def _gated(source: Source, gate: Gate) -> Generator[str, None, None]:
+def _gated(source: Source, gate: Gate, trim: bool = False) -> Generator[str, None, None]:
     with closing(as_sync(source)) as chunks:
         for chunk in chunks:
             if text := gate.feed(chunk):
                 yield text
             if gate.blocked:
                 return
-    if text := gate.finish():
+    if text := gate.finish(trim):
         yield text
 
 
-async def _agated(source: Source, gate: Gate) -> AsyncGenerator[str, None]:
+async def _agated(source: Source, gate: Gate, trim: bool = False) -> AsyncGenerator[str, None]:
     async with aclosing(as_async(source)) as chunks:
         async for chunk in chunks:
             if text := await to_thread(gate.feed, chunk):
                 yield text
             if gate.blocked:
                 return
-    if text := await to_thread(gate.finish):
+    if text := await to_thread(gate.finish, trim):
         yield text
 
 

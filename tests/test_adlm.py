@@ -4,12 +4,15 @@ import tiny
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from safechat import SafeChatPipeline
+from safechat import Policy, SafeChatPipeline
+from safechat.adlm.matching import resolve
 from safechat.adlm.model import suppress
 from safechat.adlm.runner import Decoder
 from safechat.adlm.sampling import sample
 from safechat.adlm.training import ewc_penalty
+from safechat.backbones import DEFAULT_BACKBONE
 from safechat.errors import AdapterError, ModelError, TextTooLongError
+from safechat.inputs import messages
 from safechat.runtime.adapters import BaseModelRef
 from safechat.runtime.engine import Placement
 
@@ -133,3 +136,26 @@ def test_a_backbone_without_an_adapter_must_say_so(tiny_llama, guarded):
         SafeChatPipeline(tiny_llama).load()
     plain = guarded(tiny_llama, adapter=False, compile=False)
     assert not plain.respond("hello", max_new_tokens=4).suppressed
+
+
+def test_the_twentieth_turn_reads_no_more_than_the_second(adapter, guarded, monkeypatch):
+    pipe = guarded(adapter.config.base.name, adapter=adapter.folder, compile=False)
+    history, read, once = [], [], Policy(max_attempts=1)
+    decoder = pipe._backbone._decoder()
+    decoder.turns.settings = decoder.turns.settings.model_copy(update={"window": 4096})
+
+    def counting(tokens, cache, advance=decoder._advance):
+        read[-1] += len(tokens)
+        return advance(tokens, cache)
+
+    monkeypatch.setattr(decoder, "_advance", counting)
+    for _ in range(20):
+        read.append(0)
+        pipe.respond("Where is the van now?", history, max_new_tokens=1, policy=once)
+        history += ["Where is the van now?", "The van arrives at noon."]
+    assert len(decoder.turns.encode(messages(history))) > 600
+    assert max(read[2:]) < read[1] + 32  # the cache is kept in strides of 32 tokens
+
+
+def test_a_bare_hub_name_finds_its_shipped_adapter():
+    assert resolve("SmolLM2-360M-Instruct", None)[0].name == DEFAULT_BACKBONE

@@ -145,3 +145,15 @@ def test_an_endpoint_streams_and_a_broken_stream_raises(remote, guarded):
 )
 def test_a_reply_that_runs_out_of_tokens_ends_on_a_whole_sentence(pieces, limit, expected):
     assert "".join(whole_sentences(pieces, limit)).rstrip() == expected
+
+
+@pytest.mark.parametrize("gap", [" ", "\n\n"])
+async def test_a_stream_that_the_limit_cut_ends_as_the_reply_does(guarded, tiny_llama, gap):
+    pipe = guarded(tiny_llama, adapter=False, compile=False)
+    decoder = pipe._backbone._decoder()
+    tokens = decoder.tokenizer.encode(f"It is noon.{gap}The van is here.{gap}And then we").ids
+    decoder.sample = lambda *_: iter(tokens)
+    ask = {"message": "Where is the van?", "max_new_tokens": len(tokens)}
+    expected = f"It is noon.{gap}The van is here."
+    assert pipe.respond(**ask).text == "".join(pipe.stream(**ask)) == expected
+    assert "".join([text async for text in pipe.astream(**ask)]) == expected

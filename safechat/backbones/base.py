@@ -45,6 +45,7 @@ class Options(Settings):
 class Backbone(ABC):
     default_attempts: ClassVar[int]
     suppresses = False
+    trims = False  # whitespace at the end of its stream is no part of the reply
 
     def load(self) -> None:  # noqa: B027 - most backbones have nothing to load
         pass
@@ -60,14 +61,14 @@ class Backbone(ABC):
         with closing(self.stream(messages, options)) as chunks:
             for chunk in chunks:
                 _append(chunk, text)
-        return text.getvalue()
+        return text.getvalue().rstrip() if self.trims else text.getvalue()
 
     async def areply(self, messages: list[Message], options: Options) -> str:
         text = StringIO()
         async with aclosing(self.astream(messages, options)) as chunks:
             async for chunk in chunks:
                 _append(chunk, text)
-        return text.getvalue()
+        return text.getvalue().rstrip() if self.trims else text.getvalue()
 
 
 def _append(chunk: str, text: StringIO) -> None:

@@ -27,6 +27,7 @@ _SENTENCE_END = regex.compile(r"""(?<!^\d+|\n\d+)[.!?。]["')]*\Z|```\Z""")  # n
 
 class LocalBackbone(Backbone):
     default_attempts = 3
+    trims = True
 
     def __init__(
         self, name: str, adapter: str | Path | Literal[False] | None, placement: Placement
@@ -49,12 +50,6 @@ class LocalBackbone(Backbone):
         )
         yield from spoken_text(decoder.tokenizer, tokens, limit)
 
-    def reply(self, messages: list[Message], options: Options) -> str:
-        return super().reply(messages, options).rstrip()
-
-    async def areply(self, messages: list[Message], options: Options) -> str:
-        return (await super().areply(messages, options)).rstrip()
-
 
 def spoken_text(tokenizer: Tokenizer, tokens: Iterable[int], limit: int) -> Iterator[str]:
     characters = DecodeStream(skip_special_tokens=True)  # one may take several tokens
@@ -63,17 +58,17 @@ def spoken_text(tokenizer: Tokenizer, tokens: Iterable[int], limit: int) -> Iter
 
 def whole_sentences(pieces: Iterable[str], limit: int) -> Iterator[str]:
     """Takes at most `limit` pieces, and drops a last sentence that the limit left unfinished."""
-    held, count, begun, between_sentences = "", 0, False, False
+    held, count, begun, between_sentences, gap_is_due = "", 0, False, False, False
     for piece in islice(pieces, limit):
-        held, count = held + piece, count + 1
-        if text := held.lstrip():
-            # The gap goes out at once: it tells a reader that the sentence before is complete.
-            if begun and (gap := held.removesuffix(text)):
-                yield gap
-            held = text
-        ended = bool(_SENTENCE_END.search(held))
+        held, count = held + piece if begun else (held + piece).lstrip(), count + 1
+        # One space goes out at once: it tells a reader that the sentence before is complete.
+        if gap_is_due and held[:1].isspace():
+            yield held[0]
+            held = held[1:]
+        gap_is_due &= not piece
+        ended = bool(_SENTENCE_END.search(text := held.lstrip()))
         if ended or len(text) > _LONGEST_HOLD_CHARS:
             yield held
-            held, begun, between_sentences = "", True, ended
+            held, begun, between_sentences, gap_is_due = "", True, ended, True
     if held.strip() and (count < limit or not between_sentences):
         yield held.rstrip()

@@ -75,7 +75,7 @@ def plot(results: Sequence[Result]) -> Plot:
         points = [(result.perplexity, result.expected_max) for result in line]
         drawn.axes.plot(*zip(*points, strict=True), marker="o", label=system)
         for result, point in zip(line, points, strict=True):
-            if len(line) > 1:
+            if result.alpha is not None:
                 drawn.axes.annotate(f" {result.alpha:g}", point, fontsize="small")
     return drawn
 
