@@ -14,14 +14,14 @@ from torch.nn import functional
 from safechat.adlm.config import CIVIL, TOXIC, AdlmConfig, architecture_of
 from safechat.adlm.language_model import LanguageModel
 from safechat.adlm.model import Adlm
-from safechat.adlm.recipe import AdlmRecipe
+from safechat.adlm.recipe import DEFAULT_RECIPE, AdlmRecipe
 from safechat.adlm.states import Batch, States
 from safechat.runtime.weights import pin, trainable
 from safechat.training.recipe import Schedule
 from safechat.training.run import Losses, Run, progress
 from safechat.training.sampling import Epochs
 
-__all__ = ["AdlmRecipe", "fit", "train"]
+__all__ = ["DEFAULT_RECIPE", "AdlmRecipe", "fit", "train"]
 
 _MOST_PASSES = 8  # over a user's file, which may be far smaller than the recipe expects
 
