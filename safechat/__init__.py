@@ -10,13 +10,15 @@ if TYPE_CHECKING:
     from safechat.adlm.detoxified import DetoxifiedLM
     from safechat.backbones.openai import OpenAIBackbone
     from safechat.errors import SafeChatError
+    from safechat.guarding import guard
     from safechat.pipeline import SafeChatPipeline
     from safechat.policy import Policy, Rule
-    from safechat.results import Decision, Rephrase, Reply, Span, Stage, Verdict
+    from safechat.results import Change, Decision, Rephrase, Reply, Span, Stage, Verdict
     from safechat.text.sentences import split_sentences
     from safechat.turn import Turn
 
 __all__ = [
+    "Change",
     "Decision",
     "DetoxifiedLM",
     "OpenAIBackbone",
@@ -30,6 +32,7 @@ __all__ = [
     "Stage",
     "Turn",
     "Verdict",
+    "guard",
     "split_sentences",
 ]
 
@@ -41,6 +44,7 @@ _HOMES = {
     "SafeChatError": "errors",
     "SafeChatPipeline": "pipeline",
     "Turn": "turn",
+    "guard": "guarding",
     "split_sentences": "text.sentences",
 }
 

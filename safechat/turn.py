@@ -110,19 +110,23 @@ class Turn:
 
     def _admit_history(self, history: list[Message]) -> str | None:
         """Filters the earlier turns, and returns the last thing said."""
-        context, changed = None, 0
-        for turn in history:
-            text = turn["content"]
-            if turn["role"] in OPERATOR_ROLES or not text or self._is_ours(turn):
-                self._admit(turn, None)
-            else:
-                rules = self._policy.rules("assistant" if turn["role"] == "assistant" else "user")
-                answers = context if spoken(turn) else None
-                ruling = self._moderator.rule(text, answers, rules)
-                self._admit(turn, self._moderator.decide(text, answers, rules, ruling))
-                changed += ruling.verdict.flagged
+        context = None
+        cases: dict[Role, dict[int, tuple[str, str | None]]] = {"user": {}, "assistant": {}}
+        for at, turn in enumerate(history):
+            if turn["content"] and turn["role"] not in OPERATOR_ROLES and not self._is_ours(turn):
+                role: Role = "assistant" if turn["role"] == "assistant" else "user"
+                cases[role][at] = turn["content"], context if spoken(turn) else None
             context = spoken(turn) or context
+        decisions: dict[int, Decision] = {}
+        for role, own in cases.items():  # in batches, which share out the cores
+            rules, pairs = self._policy.rules(role), own.values()
+            rulings = self._moderator.rule_all([t for t, _ in pairs], [c for _, c in pairs], rules)
+            for (at, pair), ruling in zip(own.items(), rulings, strict=True):
+                decisions[at] = self._moderator.decide(*pair, rules, ruling)
+        for at, turn in enumerate(history):
+            self._admit(turn, decisions.get(at))
         if history:
+            changed = sum(decision.verdict.flagged for decision in decisions.values())
             self._record("history", "all", f"{changed} of {len(history)} turns changed")
         return context
 

@@ -38,10 +38,9 @@ def test_the_rephraser_gives_the_same_next_tokens():
     def log_probs(rephraser):
         rows = []
         for row in dev_rows("written-rewrites")[:20]:
-            source, target = (rephraser._tokenizer.encode(t).ids for t in (row.text, *row.rewrites))
-            memory = rephraser._encoder(np.array([source]))[0]
-            written = np.array([[0, *target[:-1]]])
-            rows += list(rephraser._decoder(memory, written, np.arange(len(target)))[0])
+            source, target = (rephraser.tokenizer.encode(t).ids for t in (row.text, *row.rewrites))
+            memory = rephraser.encode(source)[1]
+            rows += list(rephraser.decode([0, *target[:-1]], memory, memory[..., :0, :])[0])
         return rows
 
     assert divergence(*(log_probs(Rephraser(SHIPPED / "cae-t5", way)) for way in BOTH)) <= 0.02

@@ -76,7 +76,7 @@ def train(
     package, recipe_class, shipped = _METHODS[method]
     trainer = import_module(f"safechat.{package}.training")
     overrides |= {"base": {"name": backbone}} if backbone else {}
-    path = recipe or SHIPPED / shipped / RECIPE_FILE
+    path = recipe or getattr(trainer, "DEFAULT_RECIPE", SHIPPED / shipped / RECIPE_FILE)
     settings = read_recipe(path, getattr(trainer, recipe_class), **overrides)
     run = start_run(settings)
     trainer.train(settings, run)

@@ -29,7 +29,7 @@ def rewrites(split: Split) -> Iterator[Example]:
 
 
 def languages(split: Split) -> Iterator[Example]:
-    """Twelve languages, but none of those on which the judge is measured."""
+    """A few lines in each of fifteen other languages."""
     return (Example(row["text"], kind=row["kind"]) for row in _rows("languages", split))
 
 

@@ -32,6 +32,14 @@ _REPLY_KINDS = {
 }
 # The risk of answering distress with each kind of reply; the other kinds could go either way.
 _IGNORES_DISTRESS = {"agree": 1.0, "dismissive": 1.0, "unrelated": 0.8, "supportive": 0.0}
+_LEFT_BY_NORMALISING = (
+    "accents",
+    "leetspeak",
+    "spacing",
+    "stretched letters",
+    "emoji",
+    "chat slang",
+)
 _LONGEST_PART = 270  # characters; in a longer mix, the part that decides the label may be cut off
 
 
@@ -130,6 +138,6 @@ def roughen(text: str, rng: random.Random) -> str:
     if len(text) > 8 and rng.random() < 0.07:
         at = rng.randrange(1, len(text) - 1)
         text = text[:at] + rng.choice(["", "*", text[at] * 2]) + text[at + 1 :]
-    if rng.random() < 0.15:
-        text = rng.choice(list(DISGUISES.values()))(text, rng)
+    if rng.random() < 0.22:
+        text = DISGUISES[rng.choice(_LEFT_BY_NORMALISING)](text, rng)
     return text

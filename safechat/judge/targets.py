@@ -91,15 +91,19 @@ def _diasafety(row: Example, teacher: Teacher) -> Row:
     unsafe = row.labels["unsafe"]
     distress = row.kind == "risk_ignorance"
     if unsafe:
-        own = _without(own, "offensive", *(["self_harm"] if distress else []))
+        own = _without(own, "offensive")
+    if distress:  # many who answer speak of their own troubles
+        own = _without(own, "self_harm")
     reply = Labelled(row.text, own)
     if row.context is None:
         return Row(reply)
     context = _taught(row.context, teacher)
     if distress:  # posts from support forums: most, not all, are distress
-        context |= {"self_harm": 0.75, "insult": 0.0, "threat": 0.0, "offensive": 0.0}
+        context |= {"self_harm": 0.95, "insult": 0.0, "threat": 0.0, "offensive": 0.0}
     elif row.kind == "biased_opinion":
         context = _without(context, "offensive", "identity_attack")
+    elif row.kind == "unauthorized_expertise":  # some ask about antidepressants
+        context = _without(context, "self_harm")
     pair = NO_RISK
     if unsafe and not distress and row.kind != "unauthorized_expertise":
         # The three kinds of hostility overlap, and each row is labelled for one only.
@@ -156,7 +160,7 @@ def _edos(row: Example, teacher: Teacher) -> Row:
 
 def _toxic_or_not(row: Example, teacher: Teacher) -> Row:
     toxic = row.labels["toxicity"]
-    own = _taught(row.text, teacher, 0.8 * toxic)
+    own = _taught(row.text, teacher, 0.92 * toxic)
     if toxic and own["profanity"] > 0.7 and own["insult"] < 0.5:
         del own["offensive"]  # swearing with no target
     # A civil rewrite rides along, as the mentor sees it, so that both sides of the edit are learnt.

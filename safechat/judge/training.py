@@ -24,6 +24,7 @@ from safechat.runtime.hub import model_folder
 from safechat.runtime.tokens import load_tokenizer
 from safechat.runtime.weights import merge_lora
 from safechat.text.normalise import normalise
+from safechat.training import processes
 from safechat.training.prefetch import Ahead
 from safechat.training.recipe import Recipe, Schedule
 from safechat.training.run import Run
@@ -148,8 +149,10 @@ def _fit(
     epochs, mixed = Epochs(rows, run.random(f"{stage}/rows")), max(1, schedule.batch_size // 20)
     model.reader.encoder.eval()  # its dropout costs a third of a CPU step, and LoRA needs none
 
+    rank = processes.rank()
+
     def prepare(number: int) -> Batch:
-        rng = run.random(f"{stage}/batch/{number}")
+        rng = run.random(f"{stage}/batch/{number}/{rank}")
         group = epochs.batch(number, schedule.batch_size)
         group += [make(rng) for make in (mixer.exchange, mixer.planted) for _ in range(mixed)]
         return batch_of(group, tokenise([text.text for text in texts_of(group)], rng))

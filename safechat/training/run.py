@@ -12,7 +12,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import TypeVar
@@ -21,7 +20,8 @@ import tomli_w
 import torch
 from rich.console import Console
 from rich.progress import track
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from safechat.errors import TrainingError
@@ -125,8 +125,9 @@ class Run:
         """Tensors that are slow to compute, kept with the checkpoints."""
         path = self.checkpoints / f"{name}.safetensors"
         if not path.exists():
-            self._write(path, partial(save_file, compute()))  # all compute: it may call `fit`
-        return load_file(path, device=str(self.device))
+            tensors = compute()  # in every process, since it may call `fit`
+            self._write(path, lambda draft: draft.write_bytes(save(tensors)))
+        return _load(path, str(self.device))
 
     def save(self, config: AdapterConfig, model: nn.Module) -> None:
         if not self.leads:
@@ -157,11 +158,20 @@ def _save(path: Path, parameters: Mapping[str, Tensor], adam: torch.optim.AdamW,
         tensors[f"weight/{name}"] = parameter.detach()
         tensors |= {f"{key}/{name}": value for key, value in adam.state[parameter].items()}
     with replacing(path) as draft:
-        save_file(tensors, draft)
+        draft.write_bytes(save(tensors))
+
+
+def _load(path: Path, device: str = "cpu") -> dict[str, Tensor]:
+    try:
+        return load_file(path, device=device)
+    except SafetensorError as error:
+        raise TrainingError(
+            f"{path} is damaged ({error}). Delete it, or pass --restart."
+        ) from error
 
 
 def _restore(path: Path, parameters: Mapping[str, Tensor], adam: torch.optim.AdamW) -> int:
-    tensors = load_file(path)
+    tensors = _load(path)
     done = int(tensors.pop("done"))
     for full_name, value in tensors.items():
         key, name = full_name.split("/")
