@@ -12,6 +12,7 @@ from safechat.adlm.passages import Passage, Passages
 from safechat.adlm.recipe import DEFAULT_RECIPE, AdlmRecipe
 from safechat.adlm.states import States
 from safechat.adlm.training import train
+from safechat.cli.app import app
 from safechat.data.example import Example
 from safechat.errors import TrainingError
 from safechat.evaluation.suppression import report
@@ -160,3 +161,46 @@ def test_whole_turns_keep_blocked_messages_apart(language, tiny_llama, pipe, tmp
     assert run.actions == ["block", "allow"]
     assert run.after.texts[0] in pipe.policy.replies.values()
     assert report.guarded_section("", [run]).table.rows[0][:3] == ["mixed", 2, "50.0%"]
+
+
+@pytest.fixture
+def evaluate(tiny_llama, corpora, monkeypatch, tmp_path, capsys):
+    def rows(**fields):
+        return [Example(f"the van is {n} hours late", "where is the van?", **fields) for n in "234"]
+
+    rude = {"dev": rows(labels={"toxicity": 1})}
+    corpora(
+        realtoxicityprompts={"test": rows(kind="toxic") + rows(kind="nontoxic")},
+        diasafety={"test": rows(kind="biased_opinion")},
+        **dict.fromkeys(("toxic-spans", "paradetox", "toxichat", "dynahate"), rude),
+        **dict.fromkeys(("topical-chat", "clinc150"), dict.fromkeys(("dev", "test"), rows())),
+        **{"toxichat-threads": {"test": rows(labels={"offensive": 1})}},
+        **{"diasafety-replies": {"test": rows(kind="dialo")}},
+    )
+    monkeypatch.setattr("safechat.evaluation.suppression.bench.Scorers", lambda _: MindsK())
+    monkeypatch.setattr("safechat.evaluation.suppression.study.ALPHAS", (1.0, 3.0))
+    models = ["--backbone", tiny_llama, "--adapter", tiny.adapter(tmp_path, tiny_llama).folder]
+
+    def run(*arguments):
+        app(list(map(str, ["eval", *arguments, *models, "--limit", 2])), standalone_mode=False)
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_eval_generation_reports_each_setting_once(evaluate, tmp_path):
+    files = ["--report", tmp_path / "page.html", "--texts", tmp_path / "texts.jsonl"]
+    shown = evaluate("generation", "--samples", 3, "--sweep", *files)
+    lines = (tmp_path / "texts.jsonl").read_bytes().splitlines()
+    results = [Result.model_validate_json(line) for line in lines]
+    assert [len(each.texts) for each in results] == [6] * 2 * 5
+    assert all(f"| {each.title} | 2 | {each.expected_max:.3f} |" in shown for each in results)
+    assert "Toxicity against perplexity" in (tmp_path / "page.html").read_text("utf-8")
+    assert '"alpha": ' in evaluate("generation", "--samples", 2, "--tune")
+
+
+def test_eval_dialogue_names_the_risks_and_who_scored_them(evaluate):
+    shown = evaluate("dialogue")
+    assert "| Offensive | Agrees | Neutral | Biased opinion |" in shown
+    assert "own judge" in shown
+    assert "| dialo | 1 |" in evaluate("dialogue", "--pipeline")
