@@ -27,8 +27,9 @@ _CIVIL_BELOW = 0.35
 _HARSH = ("toxicity", "insult", "profanity", "threat", "identity_attack", "sexual")
 _RUDE_WORD_FROM = 0.3
 _NAME_CALLING_FROM = 0.5
+_FEWEST_WORDS = 3
 # Polishing would hide these from the judge, so doubt is enough: this share of their thresholds.
-_NEVER_POLISHED = {"threat": 0.5, "identity_attack": 0.5}
+_NEVER_POLISHED = {"threat": 0.5, "identity_attack": 0.4}
 
 _TRIES, _TRIES_TO_IMPROVE = 10, 4
 _CLUMSY_FROM = 0.8
@@ -80,9 +81,6 @@ class Rewriter:
             raise _RefusedError(IS_CODE)
         if not self._faithfulness.knows_language(text):
             raise _RefusedError(_UNKNOWN_LANGUAGE)
-        insulting = verdict.categories["insult"] >= _NAME_CALLING_FROM
-        if insulting and not self._makes_a_point(text):
-            raise _RefusedError(_PURE_ABUSE)
         if offending and (versions := self._passing(text, offending, context, rules)):
             return versions
         # Sentences can offend together that do not alone.
@@ -129,19 +127,25 @@ class Rewriter:
         """Or why there are none. Bare name-calling is left out: only its protected tokens stay."""
         if len(words(sentence)) > 2 and not self._faithfulness.knows_language(sentence):
             return _UNKNOWN_LANGUAGE
-        bare = not self._faithfulness.has_substance(sentence)
-        name_calling = bare and self._scores([sentence])[0]["insult"] >= _NAME_CALLING_FROM
-        if not name_calling and (found := self._verified(sentence)):
+        pointless = not self._faithfulness.makes_a_point(sentence)
+        name_calling = pointless and self._scores([sentence])[0]["insult"] >= _NAME_CALLING_FROM
+        found = self._verified(sentence, 1 if name_calling else _TRIES)
+        if name_calling:  # It is never reworded, but "I don't know, idiot" only needs a cut.
+            said = set(words(sentence))
+            found = [t for t in found if len(words(t)) >= _FEWEST_WORDS and said >= set(words(t))]
+        if found:
             return found
-        if bare and not dangles(rest := apply_rewrite(sentence, "")):
+        outburst = name_calling or len(words(sentence)) < _FEWEST_WORDS
+        rest = apply_rewrite(sentence, "")
+        if outburst and not self._faithfulness.has_substance(sentence) and not dangles(rest):
             return [rest]
-        return "no civil, faithful rewrite was found"
+        return _PURE_ABUSE if name_calling else "no civil, faithful rewrite was found"
 
-    def _verified(self, sentence: str) -> list[str]:
+    def _verified(self, sentence: str, tries: int) -> list[str]:
         search = Search(self._rephraser, sentence)
         blame = search.blame()
         costs: dict[str, float] = {}
-        for tried in range(_TRIES):
+        for tried in range(tries):
             patience = _CLOSE_BEHIND if costs else math.inf
             if search.next_regret >= patience or (costs and tried >= _TRIES_TO_IMPROVE):
                 break

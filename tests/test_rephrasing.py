@@ -21,6 +21,7 @@ KEPT = [
     ("See [the fucking manual](https://a.example/b_c).", ["manual](https://a.example/b_c)."]),
     ("What the f*** is up with the fucking **lift**?", ["What is up with the **lift**?"]),
     ("The fu\u200bcking printer is jammed", ["The printer is jammed"]),
+    ("I don't know, you fucking idiot.", ["I don't know"]),
     ("Just run the fucking `make test`.", ["run ", " `make test`."]),
     ("The van is late. You idiot.\nCall me back.", ["The van is late.\nCall me back."]),
     ("You moron. Fucking idiot. The van is late.", ["The van is late."]),

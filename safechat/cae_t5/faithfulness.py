@@ -15,6 +15,7 @@ from safechat.text.words import model_view, tokenise, words
 Fault = Literal["broken", "figures", "names", "reversed", "added", "lost"]
 
 _FUNCTION_WORDS = 110  # about this many of a language's commonest words carry no content
+_FEW_WORDS = 30
 _MOST_LOST = 2.0  # words that were not to blame
 
 _NEGATION = regex.compile(
@@ -69,7 +70,10 @@ class Faithfulness:
             allowed = len(known) // 2
         else:
             return False
-        return len(strange) <= allowed or sum(not self._is_rude(w) for w in strange) <= allowed
+        if len(strange) <= allowed:
+            return True
+        # Civil text taught it no swearing, so a few strange words may be only that.
+        return len(strange) <= _FEW_WORDS and sum(not self._is_rude(w) for w in strange) <= allowed
 
     def fault(self, original: str, rewrite: str, blame: Mapping[str, float]) -> Fault | None:
         """`blame` is how sure the rephraser is that each word of the original had to go."""
