@@ -16,14 +16,19 @@ from safechat.runtime.adapters import CONFIG_FILE, WEIGHTS_FILE, AdapterConfig, 
 from safechat.runtime.hub import model_folder
 from safechat.runtime.storage import file_digest, replacing
 
+# Left to itself, transformers fetches kernels from the hub and runs them: remote code as well.
+SAFE_LOADING: dict[str, Any] = {
+    "use_safetensors": True,
+    "trust_remote_code": False,
+    "use_kernels": False,
+}
+
 
 def load_base(architecture: Any, base: BaseModelRef, **options: Any) -> Any:
     """A frozen fp32 transformers model, checked against the fingerprint if `base` has one."""
     folder = model_folder(base.name, base.revision)
     try:
-        model = architecture.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, **options
-        )
+        model = architecture.from_pretrained(folder, dtype=torch.float32, **SAFE_LOADING, **options)
     except Exception as error:
         raise ModelError(
             f"{base.name} did not load with {architecture.__name__}: {str(error).splitlines()[0]} "
