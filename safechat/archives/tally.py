@@ -53,7 +53,8 @@ class Tally:
             text = message.text[:_EXCERPT_CHARS] + "…" * (len(message.text) > _EXCERPT_CHARS)
             facts = (message.place, finding["action"], finding["reasons"], text)
             keep = heapq.heappush if len(self.worst) < WORST_KEPT else heapq.heappushpop
-            keep(self.worst, Offence(finding["score"], -self.rows, *facts))
+            if all(each.text != text for each in self.worst):  # or one raid would fill the list
+                keep(self.worst, Offence(finding["score"], -self.rows, *facts))
 
     def summary(self) -> str:
         share = self.flagged / max(self.judged, 1)
