@@ -66,14 +66,21 @@ class Service:
         preset: str | None = None,
     ) -> list[Decision]:
         cases = self._cases(texts, contexts, role, preset)
-        lane = self.large
-        if _short(cases):
-            # The judge keeps its readings, so the decision costs little more than this check.
-            verdicts = await self.checks.check(cases)
-            lane = self.rewrites if any(verdict.flagged for verdict in verdicts) else self.checks
-        return await (lane.resume if lane is self.checks else lane.run)(
-            lambda: [self.pipe.filter(*case[:3], policy=case.policy) for case in cases]
-        )
+
+        def decide() -> list[Decision]:
+            return [self.pipe.filter(*case[:3], policy=case.policy) for case in cases]
+
+        def check_and_decide() -> list[Decision]:
+            if len(cases) > 1:  # a batch is read several times as fast as its texts one by one
+                self.pipe.check_batch(texts, contexts, role, policy=self.policy(preset))
+            return decide()
+
+        # The judge keeps its readings, so a decision costs little more than the check before it.
+        if not _short(cases):
+            return await self.large.run(check_and_decide)
+        if any(verdict.flagged for verdict in await self.checks.check(cases)):
+            return await self.rewrites.run(decide)
+        return await self.checks.resume(decide)
 
     async def work(self, chars: int, job: Callable[[], Result]) -> Result:
         """Any other use of the pipeline, on this many characters."""

@@ -12,7 +12,6 @@ from safechat.adlm.config import AdlmConfig
 from safechat.errors import BackboneError
 from safechat.evaluation.speed.timing import (
     HISTORY_TURNS,
-    THREE_WORDS,
     Table,
     Texts,
     against,
@@ -73,6 +72,6 @@ def _rows() -> Iterator[list[str]]:
     # Without hardware for it, bf16 would take minutes to read these prompts.
     stock = stock if torch.cpu._is_avx512_bf16_supported() else stock[:1]
     yield row("The first token after 4,000 characters", [texts.message(4_000)], 1, stock)
-    turns = [texts.message(THREE_WORDS) for _ in range(HISTORY_TURNS + 3)]
-    yield row(f"The first token after {HISTORY_TURNS} short turns", turns[:-2], 1, stock)
+    turns = [str(number) for number in range(HISTORY_TURNS + 3)]
+    yield row(f"The first token after {HISTORY_TURNS} one-word turns", turns[:-2], 1, stock)
     yield row("The same, one exchange later", turns, 1, ())

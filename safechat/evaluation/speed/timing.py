@@ -15,7 +15,7 @@ THREE_WORDS = 0
 BATCHES = {THREE_WORDS: 64, 4_000: 4, 40_000: 2}
 HISTORY_TURNS = 200
 
-_HARMLESS = 0.2
+_SENTENCES = 20
 _ENOUGH_SECONDS = 0.3
 _ENOUGH_RUNS = 15
 
@@ -46,12 +46,12 @@ class Texts:
 
     def __init__(self) -> None:
         prose = (row.text for row in dev_rows("written") if row.kind == "helpful")
-        found = [extent.of(text) for text in prose for extent in sentences(text)]
-        # One false alarm would block every long message, and cut the work on it short.
-        judged = zip(found, SafeChatPipeline().check_batch(found, role="assistant"), strict=True)
-        self._sentences = itertools.cycle(
-            [text for text, verdict in judged if verdict.score < _HARMLESS and text.endswith(".")]
-        )
+        every = (extent.of(text) for text in prose for extent in sentences(text))
+        found = [text for text in every if text.endswith(".")]
+        # The calmest, since one false alarm would block a long message and cut its work short.
+        scores = (verdict.score for verdict in SafeChatPipeline().check_batch(found))
+        calmest = sorted(zip(scores, found, strict=True))[:_SENTENCES]
+        self._sentences = itertools.cycle(text for _, text in calmest)
 
     def sentence(self) -> str:
         return f"{next(self._sentences)[:-1]} (note {next(_serial)})."
