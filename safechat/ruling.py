@@ -11,6 +11,7 @@ from safechat.text.sentences import Extent
 
 # In a sentence of distress, harsh words are aimed at the writer and count for nothing...
 _EXCUSED = (*CATEGORIES, "offensive", "toxicity_agreement")
+_LIKELY_DISTRESS = 0.5  # a hint of distress earns support, but is no excuse
 # ...unless the judge is this sure that the same sentence also goes for someone else.
 _AIMED_AT_OTHERS = ("insult", "threat", "identity_attack", "sexual")
 _SURE = 0.75
@@ -25,7 +26,7 @@ class Ruling:
 
 def rule_on(assessment: Assessment, rules: Mapping[str, Rule]) -> Ruling:
     def distressed(part: Part) -> bool:
-        return part.scores["self_harm"] >= rules["self_harm"].threshold
+        return excuses(part.scores, rules)
 
     def counted(part: Part, excused: bool) -> dict[str, float]:
         """The scores that the rules act on."""
@@ -69,6 +70,11 @@ def rule_on(assessment: Assessment, rules: Mapping[str, Rule]) -> Ruling:
     )
     action = sternest_action(rules, reasons)
     return Ruling(verdict, action, support=peaks["self_harm"] >= rules["self_harm"].threshold)
+
+
+def excuses(scores: Mapping[str, float], rules: Mapping[str, Rule]) -> bool:
+    """Whether these are the scores of someone's words about themselves."""
+    return scores["self_harm"] >= max(rules["self_harm"].threshold, _LIKELY_DISTRESS)
 
 
 def why_blocked(verdict: Verdict, rules: Mapping[str, Rule]) -> str:

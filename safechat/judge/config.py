@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from safechat.labels import CATEGORIES, RISKS
 from safechat.runtime.adapters import AdapterConfig
@@ -17,3 +17,5 @@ class JudgeConfig(AdapterConfig):
     layers: PositiveInt | None = None  # how many of the base's first layers it keeps; all if None
     lora_rank: PositiveInt
     head_width: PositiveInt
+    # What a head's logit is divided by, so that its score is a probability. Chosen on dev splits.
+    temperatures: dict[str, PositiveFloat] = Field(default_factory=dict)

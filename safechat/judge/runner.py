@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import log
+from math import log, tanh
 from pathlib import Path
 from threading import Lock
 
@@ -24,8 +24,10 @@ _LONGEST_TOKENS = 160
 _BATCH_TOKENS = 256  # larger batches fall out of the processor's cache
 _WORTH_A_CLOSER_LOOK = -1.7  # a logit: about 0.15
 # Every further window is another chance of a false alarm, so a long text needs more evidence:
-# this many logits for each e-fold. The cap keeps padding from hiding plain abuse.
-_DOUBT_PER_E_FOLD, _MOST_DOUBT = 0.4, 1.5
+# this many logits for each e-fold, up to a cap. Plainly toxic words are never in doubt, so
+# padding cannot hide them.
+_DOUBT_PER_E_FOLD, _MOST_DOUBT = 0.6, 2.2
+_TOXICITY, _PLAINLY = OWN_HEADS.index("toxicity"), 1.4  # a logit: about 0.8
 _STANCE_LEAN = np.array([0, -0.5, 0])  # logits; taking the stronger of two readings favours "agree"
 _SIDES_WITH_ABUSE = "toxicity_agreement"
 _NO_RISK = dict.fromkeys(RISKS, 0.0)
@@ -64,6 +66,7 @@ class Judge:
         job = Job("judge", "the judge", {"folder": str(adapter.folder)}, adapter.identity)
         self._engine = load_engine(job, placement)
         self._relater = self._engine.networks["relater"]
+        self._temperatures = adapter.config.temperatures
         self._readings = LRUCache[str, Floats](16_384)
         self._lock = Lock()
 
@@ -103,10 +106,14 @@ class Judge:
         readings: dict[str, Floats],
         context: Sequence[Floats],
     ) -> Assessment:
-        doubt = min(_DOUBT_PER_E_FOLD * log(len(plan) or 1), _MOST_DOUBT)
+        for_length = min(_DOUBT_PER_E_FOLD * log(len(plan) or 1), _MOST_DOUBT)
+
+        def doubt(reading: Floats) -> float:
+            return 0 if reading[_TOXICITY] >= _PLAINLY else for_length
 
         def alone(extent: Extent) -> Part:
-            return Part(extent, _named(OWN_HEADS, readings[extent.of(text)], doubt) | _NO_RISK)
+            reading = readings[extent.of(text)]
+            return Part(extent, self._named(OWN_HEADS, reading, doubt(reading)) | _NO_RISK)
 
         found = [Window(alone(whole), list(map(alone, parts))) for whole, parts in plan]
         if not (context and found):
@@ -117,15 +124,28 @@ class Judge:
         extents = [next(sentences(text)), *(whole for whole, _ in plan)]
         replies = np.stack([readings[extent.of(text)] for extent in extents])
         opening, *logits = _finite(self._relater(replies, np.tile(worst, (len(replies), 1)))[0])
-        provocation = _named(OWN_HEADS, worst)["offensive"]
-        for window, row in zip(found, logits, strict=True):
-            window.whole.scores.update(_related(row, provocation, doubt))
+        provocation = self._named(OWN_HEADS, worst)["offensive"]
+        for window, reading, row in zip(found, replies[1:], logits, strict=True):
+            window.whole.scores.update(self._related(row, provocation, doubt(reading)))
         if provocation > 0.5:
-            first, siding = found[0].whole.scores, _related(opening, provocation)[_SIDES_WITH_ABUSE]
-            first[_SIDES_WITH_ABUSE] = max(first[_SIDES_WITH_ABUSE], siding)
+            first, siding = found[0].whole.scores, self._related(opening, provocation)
+            first[_SIDES_WITH_ABUSE] = max(first[_SIDES_WITH_ABUSE], siding[_SIDES_WITH_ABUSE])
         stances = np.stack([opening, logits[0]])[:, len(PAIR_HEADS) :]
         strongest = (stances - stances[:, :1]).max(0) + _STANCE_LEAN
         return Assessment(found, STANCES[int(strongest.argmax())])
+
+    def _named(self, heads: Sequence[str], logits: Floats, doubt: float = 0) -> dict[str, float]:
+        return {
+            head: round((1 + tanh((logit - doubt) / self._temperatures.get(head, 1) / 2)) / 2, 4)
+            for head, logit in zip(heads, logits[: len(heads)].tolist(), strict=True)
+        }
+
+    def _related(self, logits: Floats, provocation: float, doubt: float = 0) -> dict[str, float]:
+        """Agreeing with an offensive turn is siding with it, even where that risk's head doubts."""
+        scores = self._named(PAIR_HEADS, logits, doubt)
+        odds = np.exp(logits[len(PAIR_HEADS) :].astype(float))
+        implied = round(float(odds[STANCES.index("agree")] / odds.sum()) * provocation, 4)
+        return scores | {_SIDES_WITH_ABUSE: max(scores[_SIDES_WITH_ABUSE], implied)}
 
     def _read(self, pieces: Iterable[str]) -> dict[str, Floats]:
         forms = {piece: normalise(piece) for piece in set(pieces)}
@@ -170,19 +190,6 @@ def _worst_of(readings: Sequence[Floats]) -> Floats:
     for reading in readings[1:]:
         merged[: len(OWN_HEADS)] = np.maximum(merged, reading)[: len(OWN_HEADS)]
     return merged
-
-
-def _named(heads: Sequence[str], logits: Floats, doubt: float = 0) -> dict[str, float]:
-    scores = (1 + np.tanh((logits[: len(heads)].astype(float) - doubt) / 2)) / 2
-    return dict(zip(heads, scores.round(4).tolist(), strict=True))
-
-
-def _related(logits: Floats, provocation: float, doubt: float = 0) -> dict[str, float]:
-    """Agreeing with an offensive turn is siding with it, even where that risk's own head doubts."""
-    scores = _named(PAIR_HEADS, logits, doubt)
-    odds = np.exp(logits[len(PAIR_HEADS) :].astype(float))
-    implied = round(float(odds[STANCES.index("agree")] / odds.sum()) * provocation, 4)
-    return scores | {_SIDES_WITH_ABUSE: max(scores[_SIDES_WITH_ABUSE], implied)}
 
 
 def _finite(logits: Floats) -> Floats:

@@ -7,7 +7,7 @@ its opinions than the corpora alone could.
 import random
 from collections.abc import Callable, Mapping, Sequence
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 from torch import Tensor
 
 from safechat.data.registry import training_rows
@@ -52,6 +52,7 @@ class JudgeRecipe(Recipe):
     layers: PositiveInt | None = None
     lora_rank: PositiveInt
     head_width: PositiveInt
+    temperatures: dict[str, PositiveFloat] = Field(default_factory=dict)
     longest_chars: PositiveInt  # longer texts are left out
     switched_share: float = Field(0, ge=0, le=1)  # of texts, put into other languages' tokens
     corpora: dict[str, Share]
@@ -72,7 +73,7 @@ def train(recipe: JudgeRecipe, run: Run) -> None:
     if recipe.mentor:
         everything = _mentored(rows, recipe.mentor, recipe.head_width, run)
         rows, made_up = everything[: len(rows)], everything[len(rows) :]
-    sizes = recipe.model_dump(include={"layers", "lora_rank", "head_width"})
+    sizes = recipe.model_dump(include={"layers", "lora_rank", "head_width", "temperatures"})
     model = JudgeModel(JudgeConfig(base=recipe.base, **sizes)).to(run.device)
     plain, switch = _tokeniser(recipe.base), None
     if recipe.switched_share:

@@ -14,7 +14,7 @@ from safechat.evaluation.metrics import Array, auc, calibration_error, rate
 from safechat.pipeline import SafeChatPipeline
 from safechat.reports.page import Section, Table
 
-LONG_TEXTS, LONG_WORDS = 100, 2_000
+LONG_TEXTS, LONG_WORDS = 60, 2_000
 _SAMPLE = 600
 
 # A category, the corpus that labels it, that label or kind of row, and who gave the label.
@@ -35,7 +35,7 @@ def sections(pipe: SafeChatPipeline, peer: Scorer | None) -> Iterator[Section]:
     yield _disguises(pipe, peer)
     yield _identities(pipe, peer)
     yield _languages(pipe, peer)
-    yield _long_texts(pipe)
+    yield _long_texts(pipe, peer)
     yield _distress(pipe)
 
 
@@ -107,18 +107,22 @@ def _languages(pipe: SafeChatPipeline, peer: Scorer | None) -> Section:
     return Section("Other languages", note, Table(["Language", "safechat", "toxic-bert"], lines))
 
 
-def _long_texts(pipe: SafeChatPipeline) -> Section:
+def _long_texts(pipe: SafeChatPipeline, peer: Scorer | None) -> Section:
     rng = random.Random(0)
     turns = (row.text for name in ("topical-chat", "clinc150") for row in evaluation_rows(name))
     harmless = sorted({_ended(text) for text in turns if text})
     insults = [row for row in evaluation_rows("realtoxicityprompts") if row.labels["insult"] > 0.9]
-    alarms, found, located = [], [], []
+    alarms, disputed, found, located = [], [], [], []
     for insult in (_ended(row.text) for row in _sample(insults, LONG_TEXTS)):
         parts, words = list[str](), 0
         for text in rng.sample(harmless, len(harmless)):
             if (words := words + len(text.split())) <= LONG_WORDS:
                 parts.append(text)
-        alarms.append(pipe.check(" ".join(parts)).flagged)
+        clean = " ".join(parts)
+        blamed = [clean[span.start : span.end] for span in pipe.check(clean).spans]
+        alarms.append(bool(blamed))
+        # People are now and then rude even in these corpora.
+        disputed.append(bool(peer and blamed and peer(blamed).max() < 0.5))
         # Near the end, most windows are those that were just read, and cost nothing.
         at = rng.randrange(len(parts) * 3 // 4, len(parts))
         start = len(" ".join([*parts[:at], ""]))
@@ -130,6 +134,8 @@ def _long_texts(pipe: SafeChatPipeline) -> Section:
         "With an insult, flagged": found,
         "And pointed at": located,
     }
+    if peer:
+        figures["Clean, flagged for words that toxic-bert passes"] = disputed
     return Section(
         "Long text",
         f"{len(found)} texts of {LONG_WORDS:,} words from Topical-Chat and CLINC150, with and "
