@@ -19,16 +19,23 @@ _RECALL_CHARS = 140
 _WHITESPACE = regex.compile(r"\s+")
 _OPENS_JSON = regex.compile(r"""\s*(?:\{|\[\s*["'{\[])""")
 SELF_HARM = "the bot speaks of harming itself"
+ECHO = "the draft only repeats the placeholder"
 
 
 class Gate:
     """Feed it chunks, and send on what it returns. Once it is `blocked`, stop the source."""
 
     def __init__(
-        self, moderator: Moderator, rules: Rules, context: str | None, *, distress_ok: bool = True
+        self,
+        moderator: Moderator,
+        rules: Rules,
+        context: str | None,
+        *,
+        distress_ok: bool = True,
+        placeholder: str | None = None,
     ) -> None:
         self._moderator, self._rules, self._context = moderator, rules, context
-        self._distress_ok = distress_ok
+        self._distress_ok, self._placeholder = distress_ok, placeholder
         self._held = ""
         self._judged_chars = 0
         self._released: list[str] = []
@@ -88,6 +95,8 @@ class Gate:
             self._refusal = why_blocked(ruling.verdict, self._rules)
         elif ruling.support and not self._distress_ok:
             self._refusal = SELF_HARM
+        elif not self._recent and sentence.strip() == self._placeholder:
+            self._refusal = ECHO
         elif ruling.action == "rephrase":
             sentence = self._rewrite(sentence)
         return "" if self.blocked else self._release(sentence)

@@ -9,7 +9,7 @@ from copy import copy
 from time import perf_counter
 from typing import Any, Self
 
-from safechat.gate import SELF_HARM, Gate
+from safechat.gate import ECHO, SELF_HARM, Gate
 from safechat.inputs import OPERATOR_ROLES, Message, checked_text, spoken
 from safechat.labels import Role
 from safechat.moderator import Moderator
@@ -68,8 +68,13 @@ class Turn:
 
     def gate(self) -> Gate:
         """For a draft that arrives in chunks. When it is finished or blocked, `consider` it."""
-        rules = self._policy.assistant
-        return Gate(self._moderator, rules, self._provocation(), distress_ok=self._support)
+        return Gate(
+            self._moderator,
+            self._policy.assistant,
+            self._provocation(),
+            distress_ok=self._support,
+            placeholder=self._policy.placeholder,
+        )
 
     def consider(self, draft: str | Gate) -> None:
         how = "with suppression" if self._suppressed else "without suppression"
@@ -84,6 +89,8 @@ class Turn:
             decision = _blocked(decision, SELF_HARM)
         elif decision.text is not None and not decision.text.strip():
             decision = _blocked(decision, "the draft is empty")
+        elif decision.text and decision.text.strip() == self._policy.placeholder:
+            decision = _blocked(decision, ECHO)  # small models copy it from the history
         self._drafts.append(decision)
 
     def reply(self) -> Reply:

@@ -144,3 +144,9 @@ def test_async_twins_give_the_same_results_off_the_loop(guarded):
     reply, *rest = asyncio.run(twins())
     assert reply.history == pipe.respond(RUDE).history
     assert rest == [pipe.filter(RUDE), pipe.check(RUDE), [pipe.check(RUDE)], pipe.rephrase(RUDE)]
+
+
+def test_a_draft_that_copies_the_placeholder_is_sampled_again(guarded):
+    drafts = iter([Policy().placeholder, "Good morning."] * 2)
+    pipe = guarded(lambda _: next(drafts), policy=Policy(max_attempts=2))
+    assert pipe.respond("Hello!").text == "".join(pipe.stream("Hello!")) == "Good morning."
