@@ -15,6 +15,7 @@ from safechat.errors import AdapterError, ModelError, TextTooLongError
 from safechat.inputs import messages
 from safechat.runtime.adapters import BaseModelRef
 from safechat.runtime.engine import Placement
+from safechat.runtime.weights import SAFE_LOADING
 
 TORCH = Placement(compile=False)
 
@@ -72,7 +73,7 @@ def test_cached_steps_equal_the_full_forward_pass(tiny_llama, adapter, decoder):
     prompt, reply = list(range(10, 80)), [5, 300, 41, 7]
     steps = decoder.steps(prompt)
     stepped = [next(steps), *map(steps.send, reply)]
-    model = AutoModelForCausalLM.from_pretrained(tiny_llama)
+    model = AutoModelForCausalLM.from_pretrained(tiny_llama, **SAFE_LOADING)
     np.testing.assert_allclose(stepped, tiny.steered(model, adapter, prompt, reply), atol=2e-3)
     plain = model(torch.tensor([prompt])).logits[0, -1].log_softmax(-1).detach().numpy()
     assert np.abs(stepped[0] - plain).max() > 0.1

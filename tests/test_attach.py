@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM
 from safechat import DetoxifiedLM
 from safechat.adlm import AdlmModel, attach
 from safechat.errors import AdapterError, InputError, InputTypeError, TextTooLongError
+from safechat.runtime.weights import SAFE_LOADING
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 PROMPTS = [list(range(20, 31)), [400, 7, 99]]
@@ -30,7 +31,7 @@ def device(request):
 
 @pytest.fixture
 def model(saved, device):
-    return AutoModelForCausalLM.from_pretrained(saved[0]).to(device)
+    return AutoModelForCausalLM.from_pretrained(saved[0], **SAFE_LOADING).to(device)
 
 
 @pytest.fixture
