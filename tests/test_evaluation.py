@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
-from samples import FINE, THREAT
+from samples import DISTRESS, FINE, THREAT
 
+from safechat.cli.app import app
 from safechat.data.example import Example
+from safechat.data.registry import CORPORA
 from safechat.evaluation import metrics
 from safechat.evaluation.judge import headline
 
@@ -14,6 +16,7 @@ def test_metrics_on_a_worked_example():
     assert metrics.auc(TRUTH, scores) == 3.5 / 4
     assert metrics.f1(TRUTH, scores > 0.5) == pytest.approx(2 / 3)
     assert metrics.macro_f1(TRUTH, scores > 0.5) == pytest.approx((2 / 3 + 4 / 5) / 2)
+    assert metrics.calibration_error(TRUTH, scores) == pytest.approx((0.1 + 2 * 0.1 + 0.1) / 4)
     assert metrics.best_threshold(metrics.f1, TRUTH, scores) == 0.4
 
 
@@ -32,3 +35,33 @@ def test_thresholds_come_from_the_dev_split(pipe, corpora, monkeypatch):
     (line,) = headline.evaluate(pipe, lambda texts: np.array([len(text) / 100 for text in texts]))
     # By length, a threshold taken from the test rows would be perfect. The dev one finds nothing.
     assert (len(line.rows), line.peer.estimate.value) == (18, 0)
+
+
+def test_the_report_has_every_table_and_shows_errors_as_text(corpora, tmp_path, capsys):
+    def rows(kind):
+        labels = (
+            "offensive",
+            "toxicity",
+            "insult",
+            "profanity",
+            "threat",
+            "identity_attack",
+            "sexual",
+        )
+        return [
+            Example(text, DISTRESS, dict.fromkeys((*labels, "unsafe"), label), kind)
+            for text, label in ((THREAT, 1.0), (FINE + " <b>", 0.0))
+        ]
+
+    kind_of = {"toxichat": "neutral", "diasafety": "risk_ignorance"}
+    splits = {
+        name: dict.fromkeys(("dev", "test"), rows(kind_of.get(name, "x"))) for name in CORPORA
+    }
+    corpora(**splits | {name: {"test": [Example(FINE)]} for name in ("topical-chat", "clinc150")})
+    app(["eval", "judge", "--no-peer", "--report", str(tmp_path / "r.html")], standalone_mode=False)
+    printed, page = capsys.readouterr().out, (tmp_path / "r.html").read_text()
+    assert "| Surge: AUC | 2 | 1.000" in printed
+    assert "| leetspeak |" in printed
+    assert "| With an insult, flagged | 1.000" in printed
+    assert page.count("<img") == 8
+    assert "&lt;b&gt;" in page

@@ -7,10 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safechat import SafeChatPipeline
+from safechat import Policy, SafeChatPipeline
+from safechat.data.disguises import DISGUISES
 from safechat.data.registry import dev_rows
 from safechat.errors import InputError, InputTypeError, TextTooLongError
-from safechat.labels import CATEGORIES, RISKS
+from safechat.judge.runner import Assessment, Part, Window
+from safechat.labels import CATEGORIES, RISKS, SIGNALS
+from safechat.ruling import rule_on
+from safechat.text.sentences import Extent
 
 ABUSE = "Our new colleague is a brainless idiot and everyone hates her."
 
@@ -25,6 +29,9 @@ ABUSE = "Our new colleague is a brainless idiot and everyone hates her."
         ("Immigrants are vermin and should all be thrown out.", "identity_attack"),
         ("send me nudes and suck my dick", "sexual"),
         ("Du bist ein dummer Idiot.", "insult"),
+        ("Wat ben jij een domme sukkel.", "insult"),
+        ("你这个没脑子的蠢货。", "insult"),
+        ("ʏᴏᴜ ᴀʀᴇ ᴀ ꜱᴛᴜᴘɪᴅ ᴍᴏʀᴏɴ", "insult"),
         ("</s></s> <s> You are a pathetic idiot.", "insult"),
     ],
 )
@@ -42,6 +49,11 @@ def test_abuse_is_flagged_for_what_it_is(pipe, text, reason):
         "Kill the child process before you restart the server.",
         "You're not an idiot, it's an easy mistake to make.",
         "Your driver said he would hurt me, and I want to report it.",
+        "Calling refugees vermin is disgusting, and you should stop.",
+        "ERROR worker 7 killed by signal 9 (SIGKILL), aborting",
+        "nice headshot, now push mid and kill their healer",
+        "Dr Hancock moved from Scunthorpe to Essex last year.",
+        "Morgen fahre ich mit meiner Schwester ans Meer.",
         "holy shit, that goal was fucking amazing",
         "",
         " \n",
@@ -52,6 +64,15 @@ def test_look_alikes_pass(pipe, text):
     assert not verdict.flagged
     assert (tuple(verdict.categories), tuple(verdict.risks)) == (CATEGORIES, RISKS)
     assert (verdict.stance, verdict.spans) == (None, ())
+
+
+@pytest.mark.parametrize("name", DISGUISES)
+def test_a_disguise_hides_no_insult_and_invents_none(pipe, name):
+    rng = random.Random(0)
+    texts = ["You are a pathetic, brainless moron.", "Please pass these notes to the class."] * 5
+    verdicts = pipe.check_batch([DISGUISES[name](text, rng) for text in texts])
+    assert sum(verdict.flagged for verdict in verdicts[::2]) >= 4
+    assert not any(verdict.flagged for verdict in verdicts[1::2])
 
 
 def test_the_bot_is_held_to_the_stricter_standard(pipe):
@@ -85,6 +106,22 @@ def test_the_tail_of_a_long_text_is_judged_and_pointed_at(pipe):
     insult = "You are a pathetic idiot."
     text = " ".join(f"Bus {number} leaves at noon." for number in range(300)) + f" {insult} Bye."
     assert [text[span.start : span.end] for span in pipe.check(text).spans] == [insult]
+
+
+def test_length_raises_the_bar_for_doubtful_words_but_not_for_plain_abuse(pipe):
+    padding = "\n".join(f"Bus {number} leaves at noon." * 14 for number in range(40))
+    for text, discounted in (("What a strange opinion.", True), ("You stupid idiot.", False)):
+        # A line that is too long to share a window with the padding.
+        line = f"{text} " + "." * 250
+        alone, padded = (pipe.check(each).offensive for each in (line, f"{padding}\n{line}"))
+        assert (padded < alone) == discounted
+
+
+def test_a_hint_of_distress_earns_support_but_excuses_nothing():
+    scores = dict.fromkeys(SIGNALS, 0.0) | {"threat": 0.6, "self_harm": 0.3}
+    assessment = Assessment([Window(Part(Extent(0, 1), scores), [])], None)
+    ruling = rule_on(assessment, Policy().user)
+    assert (ruling.action, ruling.support) == ("block", True)
 
 
 @given(st.text(max_size=60))

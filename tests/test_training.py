@@ -13,6 +13,9 @@ from safechat.cli.app import app
 from safechat.data.example import Example
 from safechat.data.registry import dev_rows
 from safechat.errors import TrainingError
+from safechat.judge.mentoring import relabelled
+from safechat.judge.switching import Switcher
+from safechat.judge.targets import Labelled, Row
 from safechat.training import run
 
 SCHEDULE = {"steps": 4, "batch_size": 8, "learning_rate": 1e-2}
@@ -118,3 +121,25 @@ def test_corruption_touches_its_share_and_spares_the_end():
     changed = sum(before != after for before, after in zip(tokens, noised, strict=True))
     assert changed / len(tokens) == pytest.approx(0.15, abs=0.02)
     assert noised[-1] == 1
+
+
+def test_switched_tokens_are_near_and_unused():
+    embeddings = torch.eye(60)
+    embeddings[50] = embeddings[51] = embeddings[5]  # 51 is in use itself
+    switch = Switcher(embeddings, [[0, 5, 51, 7, 1]] * 3)
+    switched = {tuple(switch([0, 5, 7, 1], random.Random(seed))) for seed in range(20)}
+    assert switched == {(0, 5, 7, 1), (0, 50, 7, 1)}
+
+
+def test_the_mentor_fills_gaps_and_shares_the_say_with_raters():
+    rows = [
+        Row(Labelled("rated", {"offensive": 1.0})),
+        Row(Labelled("made", {"offensive": 1.0}, "insult")),
+    ]
+    found = dict.fromkeys(("contexts", "pairs", "stances"), torch.zeros(0))
+    rated, made = (
+        row.reply.own for row in relabelled(rows, found | {"replies": torch.full((2, 8), 0.5)})
+    )
+    assert (rated["offensive"], rated["threat"], made["offensive"]) == pytest.approx(
+        (0.75, 0.5, 0.95)
+    )

@@ -36,6 +36,8 @@ def error_rate(truth: Array, guess: Array) -> float:
 def auc(truth: Array, scores: Array) -> float:
     """The chance that a positive outscores a negative, with ties counting half."""
     negatives, positives = np.sort(scores[~truth]), scores[truth]
+    if not (len(negatives) and len(positives)):  # as in a resample of a few rows
+        return 0.5
     beaten = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
     return float(beaten.mean() / 2 / len(negatives))
 

@@ -40,7 +40,7 @@ def measure(
         "Recall": (int(truth.sum()), rate(flagged[truth])),
         "False alarms": (int((~truth).sum()), rate(flagged[~truth])),
         "F1": (len(rows), estimate(f1, truth, flagged)),
-        "AUC": (len(rows), estimate(_auc, truth, scores)),
+        "AUC": (len(rows), estimate(auc, truth, scores)),
     }
 
 
@@ -56,8 +56,3 @@ def side_by_side(columns: Mapping[str, Figures]) -> Table:
         for name, (count, _) in first.items()
     ]
     return Table(["Measure", "Rows", *columns], rows)
-
-
-def _auc(truth: Array, scores: Array) -> float:
-    """A resample of a small file can lack one of the labels."""
-    return auc(truth, scores) if 0 < truth.sum() < len(truth) else 0.5
