@@ -1,5 +1,6 @@
-"""toxic-bert at its fastest on a CPU: fused, in int8, on ONNX Runtime."""
+"""toxic-bert tuned for a CPU: optimised, in int8, on ONNX Runtime."""
 
+import logging
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -44,12 +45,13 @@ def _session(path: Path, cores: int) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores
-    return onnxruntime.InferenceSession(path, options)
+    return onnxruntime.InferenceSession(path, options, disabled_optimizers=["SkipLayerNormFusion"])
 
 
 def _export(path: Path) -> None:
     import torch
     from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.transformers.fusion_options import FusionOptions
     from onnxruntime.transformers.optimizer import optimize_model
     from transformers import AutoTokenizer
 
@@ -57,6 +59,7 @@ def _export(path: Path) -> None:
     from safechat.runtime.hub import model_folder
 
     print("safechat: preparing toxic-bert in int8 (first use only)")
+    logging.disable(logging.WARNING)  # the quantiser warns of every tensor
     model = ToxicBert().model
     model.set_attn_implementation("eager")
     source = model_folder(TOXIC_BERT.name, TOXIC_BERT.revision)
@@ -66,7 +69,10 @@ def _export(path: Path) -> None:
         shapes = ({1: torch.export.Dim.DYNAMIC},)
         ids = torch.ones(1, 9, dtype=torch.long)
         torch.onnx.export(model, (ids,), plain, dynamic_shapes=shapes, verbose=False)
-        graph = optimize_model(str(plain), "bert", num_heads=12, hidden_size=768, opt_level=0)
+        fusions = FusionOptions("bert")
+        fusions.enable_skip_layer_norm = False  # slower fused, as it is for the judge
+        graph = optimize_model(str(plain), "bert", 12, 768, fusions, opt_level=0)
         del graph.model.graph.value_info[:]
         graph.save_model_to_file(str(fused))
         quantize_dynamic(fused, draft, extra_options={"DefaultTensorType": 1})
+    logging.disable(logging.NOTSET)
