@@ -135,7 +135,7 @@ class Rewriter:
             found = [t for t in found if len(words(t)) >= _FEWEST_WORDS and said >= set(words(t))]
         if found:
             return found
-        outburst = name_calling or len(words(sentence)) < _FEWEST_WORDS
+        outburst = name_calling or len(words(sentence)) <= _FEWEST_WORDS
         rest = apply_rewrite(sentence, "")
         if outburst and not self._faithfulness.has_substance(sentence) and not dangles(rest):
             return [rest]
