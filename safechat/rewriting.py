@@ -23,19 +23,21 @@ _PURE_ABUSE = "it is nothing but abuse"
 
 # Candidates are tried until one passes, which favours the judge's mistakes. So the bar for a
 # rewrite is well below any threshold for flagging.
-_CIVIL_BELOW = 0.35
+_CIVIL_BELOW = 0.27
 _HARSH = ("toxicity", "insult", "profanity", "threat", "identity_attack", "sexual")
 _RUDE_WORD_FROM = 0.3
 _NAME_CALLING_FROM = 0.5
 _FEWEST_WORDS = 3
 # Polishing would hide these from the judge, so doubt is enough: this share of their thresholds.
-_NEVER_POLISHED = {"threat": 0.5, "identity_attack": 0.4}
+_NEVER_POLISHED = {"threat": 0.5, "identity_attack": 0.55}
 
-_TRIES, _TRIES_TO_IMPROVE = 10, 4
-_CLUMSY_FROM = 0.8
+_TRIES, _TRIES_TO_IMPROVE = 10, 3
+_CLUMSY_FROM = 0.6
+# What the model itself finds this unlikely is nearly always garbled: nats, and more for each token.
+_MOST_SURPRISE, _SURPRISE_PER_TOKEN = 4.0, 0.08
 # A candidate's cost, in nats of the rephraser's surprise.
-_DRIFT_COST, _CLUMSY_COST, _HARSH_COST = 1.5, 5.0, 5.0
-_CLOSE_BEHIND = 3.0
+_DRIFT_COST, _CLUMSY_COST, _HARSH_COST = 0.7, 5.0, 8.0
+_CLOSE_BEHIND = 2.5
 
 Rules = Mapping[str, Rule]
 
@@ -151,6 +153,8 @@ class Rewriter:
                 break
             candidate = search.next()
             if not candidate or self._faithfulness.fault(sentence, candidate.text, blame):
+                continue
+            if candidate.surprise > _MOST_SURPRISE + _SURPRISE_PER_TOKEN * len(candidate.tokens):
                 continue
             harshness = _harshness(self._scores([candidate.text])[0])
             if harshness < _CIVIL_BELOW and (clumsy := search.clumsiness(candidate)) < _CLUMSY_FROM:

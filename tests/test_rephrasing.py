@@ -53,7 +53,7 @@ def test_a_change_covers_only_what_changed(pipe):
 
 
 def test_runners_up_differ_from_the_best(pipe):
-    result = pipe.rephrase("These idiots cancelled my flight again.")
+    result = pipe.rephrase("The ventilation is shit in that room.")
     assert result.alternatives
     assert len({result.text, *result.alternatives}) == 1 + len(result.alternatives)
 
