@@ -63,8 +63,9 @@ def _rows() -> Iterator[list[str]]:
         partial(theirs, AutoModelForCausalLM.from_pretrained(folder, dtype=kind))
         for kind in (torch.float32, torch.bfloat16)
     ]
-    for call in (ours, *stock):  # to warm up
-        call(["Hi"], 2)
+    ours(["Hi"], 2)  # to warm up
+    for peer in stock:
+        peer(["Hi"], 2)
     decoding = row(f"{_TOKENS} tokens for a short question", [_QUESTION], _TOKENS, stock)
     if len(tokenizer.encode(ours([_QUESTION], 2 * _TOKENS))) < _TOKENS:
         raise BackboneError("The chat model stopped early, so the times cannot be compared.")
