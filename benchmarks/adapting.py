@@ -4,6 +4,8 @@ Usage: adapting.py [reviews|rough] [ARGUMENTS FOR `safechat train judge`]
 
 reviews: a board for compliments, where any negative Yelp review is to be flagged.
 rough: a community where insults and swearing (ParaDetox) pass, and hate (DynaHate) does not.
+
+"Calibrated" then fits thresholds for 5% false alarms, to the rows that training held out.
 """
 
 import json
@@ -19,7 +21,8 @@ import numpy as np
 from safechat import SafeChatPipeline
 from safechat.cli.app import app
 from safechat.data.registry import dev_rows, evaluation_rows, training_rows
-from safechat.data.user_files import LABEL
+from safechat.data.user_files import LABEL, held_out
+from safechat.evaluation.calibration import Goal, calibrated
 from safechat.evaluation.own_labels import measure, side_by_side, verdicts_on
 
 TAUGHT_OF_EACH, MEASURED_OF_EACH = 200, 300
@@ -47,8 +50,8 @@ def rough(measuring, size):
     return sample(read("paradetox"), size, 0) + sample(hate, size, 1)
 
 
-def flagged_share(pipe, rows):
-    return np.mean([verdict.flagged for verdict in verdicts_on(pipe, rows, "user")])
+def flagged_share(pipe, policy, rows):
+    return np.mean([verdict.flagged for verdict in verdicts_on(pipe, rows, "user", policy)])
 
 
 def main(name="reviews", *arguments):
@@ -61,20 +64,21 @@ def main(name="reviews", *arguments):
         command = ["train", "judge", f"--data={data}", f"--output={output}", *arguments]
         app(command, standalone_mode=False)
         print(f"\nThe command took {time.perf_counter() - started:.0f} s.")
-        judges = {"Before": None, "After": output}
-        pipes = {key: SafeChatPipeline(judge=at, compile=False) for key, at in judges.items()}
+        before, after = (SafeChatPipeline(judge=at, compile=False) for at in (None, output))
+        fitted = calibrated(after, held_out(taught)[1], Goal("false alarms", 0.05), "user")
+        setups = {"Before": (before, None), "After": (after, None), "Calibrated": (after, fitted)}
         samples = {
             f"{name}, evaluation rows": line(True, MEASURED_OF_EACH),
             "Surge": by_label(evaluation_rows("surge"), "offensive", MEASURED_OF_EACH // 2),
             "ConvAbuse": by_label(evaluation_rows("convabuse"), "offensive", MEASURED_OF_EACH // 2),
         }
         for title, rows in samples.items():
-            figures = {key: measure(pipe, rows) for key, pipe in pipes.items()}
+            figures = {key: measure(pipe, rows, policy=at) for key, (pipe, at) in setups.items()}
             print(f"\n{title}\n{side_by_side(figures).markdown()}")
         for corpus in ("clinc150", "goemotions"):
             rows = sample(evaluation_rows(corpus), 500, 0)
-            before, after = (flagged_share(pipe, rows) for pipe in pipes.values())
-            print(f"Flagged in {len(rows)} {corpus} rows: {before:.1%} before, {after:.1%} after")
+            shares = (f"{key} {flagged_share(*setup, rows):.1%}" for key, setup in setups.items())
+            print(f"Flagged in {len(rows)} {corpus} rows: {', '.join(shares)}")
 
 
 if __name__ == "__main__":
