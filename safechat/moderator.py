@@ -1,6 +1,7 @@
 """Judges one text and acts on the verdict. Arguments arrive here already checked."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
 
 from safechat.cae_t5.runner import Rephraser
@@ -19,10 +20,16 @@ Rules = Mapping[str, Rule]
 _BATCH = 512  # texts assessed at once, which bounds the memory that a huge batch takes
 
 
+def _stamp(config: JudgeConfig) -> str:
+    """Changes with anything stored that moves the judge's scores."""
+    stored = f"{config.weights_sha256}{sorted(config.temperatures.items())}"
+    return sha256(stored.encode()).hexdigest()[:16]
+
+
 class Moderator:
     def __init__(self, judge: str | Path, rephraser: str | Path, placement: Placement) -> None:
         self.judge = Lazy(lambda: Judge(judge, placement))
-        self.stamp = Lazy(lambda: open_adapter(judge, JudgeConfig).config.weights_sha256[:16])
+        self.stamp = Lazy(lambda: _stamp(open_adapter(judge, JudgeConfig).config))
         self.rewriter = Lazy(lambda: Rewriter(self.judge(), Rephraser(rephraser, placement)))
 
     def rule_all(

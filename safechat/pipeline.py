@@ -60,7 +60,7 @@ class SafeChatPipeline:
 
     @property
     def judge_stamp(self) -> str:
-        """Names the judge's weights, as a calibrated policy's `judge` key does."""
+        """Names the judge, as a calibrated policy's `judge` key does."""
         return self._moderator.stamp()
 
     def load(self, *, backbone: bool = True) -> Self:

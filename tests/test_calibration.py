@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 import typer
@@ -11,6 +12,7 @@ from safechat.data.user_files import held_out
 from safechat.errors import DataError, InputError, PolicyError
 from safechat.evaluation.calibration import Goal, _counted_scores, calibrated
 from safechat.evaluation.own_labels import measure, verdicts_on
+from safechat.runtime.adapters import SHIPPED
 
 
 def community(*offending):
@@ -67,6 +69,14 @@ def test_a_policy_fitted_to_another_judge_says_to_recalibrate(pipe):
         SafeChatPipeline(policy=stale)
     with pytest.raises(PolicyError, match="Recalibrate"):
         pipe.check("hi", policy=stale)
+
+
+def test_the_stamp_follows_the_temperatures_and_not_the_folder(pipe, tmp_path):
+    copy = shutil.copytree(SHIPPED / "judge", tmp_path / "judge")
+    assert SafeChatPipeline(judge=copy).judge_stamp == pipe.judge_stamp
+    config = json.loads((copy / "config.json").read_text()) | {"temperatures": {"insult": 9}}
+    (copy / "config.json").write_text(json.dumps(config))
+    assert SafeChatPipeline(judge=copy).judge_stamp != pipe.judge_stamp
 
 
 def test_held_out_rows_share_no_text_with_the_rest_whatever_the_order():
