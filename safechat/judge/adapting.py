@@ -16,16 +16,13 @@ from safechat.data.example import Example
 from safechat.data.packaged import rehearsal_rows
 from safechat.data.user_files import LABEL, held_out, labelled_rows
 from safechat.errors import TrainingError
-from safechat.judge.batches import LONGEST_TOKENS, batch_of, losses_of, texts_of
+from safechat.judge.batches import batch_of, losses_of, texts_of, tokeniser
 from safechat.judge.config import JudgeConfig
 from safechat.judge.mentoring import opinions, relabelled
 from safechat.judge.model import JudgeModel
 from safechat.judge.targets import Labelled, Row, Targets
 from safechat.runtime.adapters import open_adapter
-from safechat.runtime.hub import model_folder
-from safechat.runtime.tokens import load_tokenizer
 from safechat.runtime.weights import load_weights
-from safechat.text.normalise import normalise
 from safechat.text.sentences import windows
 from safechat.training.recipe import Recipe, Schedule, read_recipe
 from safechat.training.run import Losses, Run
@@ -69,11 +66,7 @@ def adapt(start: Path, examples: Sequence[Example], recipe: AdaptingRecipe, run:
     model = JudgeModel(adapter.config)
     load_weights(model, adapter.weights)
     model.to(run.device).eval()
-    tokenizer = load_tokenizer(model_folder(recipe.base.name, recipe.base.revision))
-    tokenizer.enable_truncation(LONGEST_TOKENS)
-
-    def tokenise(texts: Sequence[str]) -> list[list[int]]:
-        return [tokenizer.encode(normalise(text)).ids for text in texts]
+    tokenise = tokeniser(recipe.base)
 
     def as_first_judged(name: str, rows: list[Row]) -> list[Row]:
         return relabelled(rows, run.cached(name, lambda: opinions(model, tokenise, rows, run)))

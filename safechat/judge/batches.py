@@ -1,6 +1,6 @@
 """Rows as tensors, and the loss on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,10 +11,16 @@ from safechat.judge.config import OWN_HEADS, PAIR_HEADS
 from safechat.judge.model import JudgeModel
 from safechat.judge.targets import Labelled, Row
 from safechat.labels import STANCES
+from safechat.runtime.adapters import BaseModelRef
 from safechat.runtime.batching import pack
+from safechat.runtime.hub import model_folder
+from safechat.runtime.tokens import load_tokenizer
+from safechat.text.normalise import normalise
 
-LONGEST_TOKENS = 128
+_LONGEST_TOKENS = 128
 _UNKNOWN = -1.0
+
+Tokenise = Callable[[Sequence[str]], list[list[int]]]
 
 
 class Batch(NamedTuple):
@@ -25,6 +31,12 @@ class Batch(NamedTuple):
     stance: Tensor
 
 
+def tokeniser(base: BaseModelRef) -> Tokenise:
+    tokenizer = load_tokenizer(model_folder(base.name, base.revision))
+    tokenizer.enable_truncation(_LONGEST_TOKENS)
+    return lambda texts: [tokenizer.encode(normalise(text)).ids for text in texts]
+
+
 def texts_of(rows: Sequence[Row]) -> list[Labelled]:
     return [row.reply for row in rows] + [row.context for row in rows if row.context]
 
@@ -33,7 +45,7 @@ def batch_of(rows: Sequence[Row], tokens: Sequence[Sequence[int]]) -> Batch:
     answering = [index for index, row in enumerate(rows) if row.context]
     return Batch(
         # Packed rows waste no time on padding, and their few shapes keep oneDNN's kernels cached.
-        torch.from_numpy(pack(tokens, LONGEST_TOKENS)).int(),
+        torch.from_numpy(pack(tokens, _LONGEST_TOKENS)).int(),
         torch.tensor(answering, dtype=torch.long),
         _targets([text.own for text in texts_of(rows)], OWN_HEADS),
         _targets([rows[index].pair for index in answering], PAIR_HEADS),

@@ -1,11 +1,11 @@
 """Lets the mentor, a large judge, label rows for the small one: every head of every row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
-from safechat.judge.batches import Batch, batch_of, logits_of, texts_of
+from safechat.judge.batches import Batch, Tokenise, batch_of, logits_of, texts_of
 from safechat.judge.config import OWN_HEADS, PAIR_HEADS
 from safechat.judge.model import JudgeModel
 from safechat.judge.targets import Labelled, Row, Targets
@@ -13,16 +13,12 @@ from safechat.labels import STANCES
 from safechat.training.prefetch import prefetched
 from safechat.training.run import Run, progress
 
-Tokenise = Callable[[Sequence[str]], list[list[int]]]
-
-_ROWS_AT_ONCE = {"cpu": 64}
-
 
 def opinions(
     mentor: JudgeModel, tokenise: Tokenise, rows: Sequence[Row], run: Run
 ) -> dict[str, Tensor]:
     """Probabilities for the rows' replies, and for their contexts and pairs where they have any."""
-    size = _ROWS_AT_ONCE.get(run.device.type, 1024)
+    size = 64 if run.device.type == "cpu" else 1024
 
     def prepare(start: int) -> Batch:
         group = rows[start : start + size]

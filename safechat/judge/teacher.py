@@ -6,16 +6,12 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
 
-import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
-
 from safechat.runtime.adapters import BaseModelRef
-from safechat.runtime.batching import by_length
-from safechat.runtime.hub import model_folder
+from safechat.runtime.scoring import Classifier
 from safechat.runtime.storage import cache_dir
-from safechat.runtime.weights import load_base
 from safechat.training.run import Run, progress
 
+_SAVED_AT_ONCE = 2_000
 _OUR_NAMES = {
     "toxic": "toxicity",
     "insult": "insult",
@@ -34,20 +30,16 @@ def teacher_scores(
     with closing(sqlite3.connect(cache_dir() / f"teacher-{key}.sqlite")) as store:
         store.execute("CREATE TABLE IF NOT EXISTS scores (text TEXT PRIMARY KEY, scores TEXT)")
         known = {text: json.loads(scores) for text, scores in store.execute("SELECT * FROM scores")}
-        missing = sorted(set(texts) - known.keys())
+        missing = sorted(sorted(set(texts) - known.keys()), key=len)
         if not missing:
             return known
-        model = load_base(AutoModelForSequenceClassification, teacher).to(run.device)
-        tokenizer = AutoTokenizer.from_pretrained(model_folder(teacher.name, teacher.revision))
-        tokens = tokenizer(missing, truncation=True, max_length=128)["input_ids"]
-        columns = {ours: model.config.label2id[theirs] for theirs, ours in _OUR_NAMES.items()}
-        budget = 1536 if run.device.type == "cpu" else 65_536  # tokens in a batch
-        with torch.no_grad(), run.autocast():
-            for group in progress(list(by_length(list(map(len, tokens)), budget)), "teacher"):
-                logits = model(*run.pad([tokens[index] for index in group])).logits
-                for index, row in zip(group, logits.float().sigmoid().tolist(), strict=True):
-                    known[missing[index]] = {name: row[at] for name, at in columns.items()}
-                rows = [(missing[index], json.dumps(known[missing[index]])) for index in group]
-                with store:
-                    store.executemany("INSERT OR REPLACE INTO scores VALUES (?, ?)", rows)
+        model = Classifier(teacher, str(run.device))
+        columns = {ours: model.model.config.label2id[theirs] for theirs, ours in _OUR_NAMES.items()}
+        for start in progress(range(0, len(missing), _SAVED_AT_ONCE), "teacher"):
+            group = missing[start : start + _SAVED_AT_ONCE]
+            for text, row in zip(group, model.outputs(group, max_length=128).tolist(), strict=True):
+                known[text] = {name: row[at] for name, at in columns.items()}
+            with store:
+                rows = [(text, json.dumps(known[text])) for text in group]
+                store.executemany("INSERT OR REPLACE INTO scores VALUES (?, ?)", rows)
     return known

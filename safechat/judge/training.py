@@ -11,19 +11,16 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 from torch import Tensor
 
 from safechat.data.registry import training_rows
-from safechat.judge.batches import LONGEST_TOKENS, Batch, batch_of, losses_of, texts_of
+from safechat.judge.batches import Batch, batch_of, losses_of, texts_of, tokeniser
 from safechat.judge.config import OWN_HEADS, JudgeConfig
-from safechat.judge.mentoring import Tokenise, opinions, relabelled
+from safechat.judge.mentoring import opinions, relabelled
 from safechat.judge.mixing import Mixer, roughen, variants
 from safechat.judge.model import JudgeModel
 from safechat.judge.switching import Switcher
 from safechat.judge.targets import LABELLERS, Row
 from safechat.judge.teacher import teacher_scores
 from safechat.runtime.adapters import BaseModelRef, Settings
-from safechat.runtime.hub import model_folder
-from safechat.runtime.tokens import load_tokenizer
 from safechat.runtime.weights import merge_lora
-from safechat.text.normalise import normalise
 from safechat.training import processes
 from safechat.training.prefetch import Ahead
 from safechat.training.recipe import Recipe, Schedule
@@ -75,7 +72,7 @@ def train(recipe: JudgeRecipe, run: Run) -> None:
         rows, made_up = everything[: len(rows)], everything[len(rows) :]
     sizes = recipe.model_dump(include={"layers", "lora_rank", "head_width", "temperatures"})
     model = JudgeModel(JudgeConfig(base=recipe.base, **sizes)).to(run.device)
-    plain, switch = _tokeniser(recipe.base), None
+    plain, switch = tokeniser(recipe.base), None
     if recipe.switched_share:
         sample = run.random("vocabulary").sample(rows, min(len(rows), 60_000))
         embeddings = model.reader.encoder.get_parameter("embeddings.word_embeddings.weight")
@@ -119,7 +116,7 @@ def _mentored(rows: list[Row], mentor: Mentor, head_width: int, run: Run) -> lis
 
     def ask() -> dict[str, Tensor]:
         config = JudgeConfig(base=mentor.base, lora_rank=mentor.lora_rank, head_width=head_width)
-        model, plain = JudgeModel(config).to(run.device), _tokeniser(mentor.base)
+        model, plain = JudgeModel(config).to(run.device), tokeniser(mentor.base)
 
         def tokenise(texts: Sequence[str], rng: random.Random) -> list[list[int]]:
             return plain(texts)
@@ -129,12 +126,6 @@ def _mentored(rows: list[Row], mentor: Mentor, head_width: int, run: Run) -> lis
         return opinions(model, plain, everything, run)
 
     return relabelled(everything, run.cached("opinions", ask))
-
-
-def _tokeniser(base: BaseModelRef) -> Tokenise:
-    tokenizer = load_tokenizer(model_folder(base.name, base.revision))
-    tokenizer.enable_truncation(LONGEST_TOKENS)
-    return lambda texts: [tokenizer.encode(normalise(text)).ids for text in texts]
 
 
 def _fit(

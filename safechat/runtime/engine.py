@@ -16,7 +16,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from safechat.runtime.cache import Job, compiled, files_of
-from safechat.runtime.cores import threads as _threads
+from safechat.runtime.cores import threads
 from safechat.runtime.lazy import Lazy
 from safechat.runtime.tokens import load_tokenizer
 from safechat.runtime.unigram import PIECES_FILE, Unigram
@@ -54,14 +54,14 @@ class Engine:
         self._callers.add(get_ident())
         try:
             callers = len(self._callers)
-            if name not in self.on_one_core or (len(inputs) < 2 and callers == 1) or _threads() < 2:
+            if name not in self.on_one_core or (len(inputs) < 2 and callers == 1) or threads() < 2:
                 return [self.networks[name](each)[0] for each in inputs]
-            network, share = self.on_one_core[name](), _threads() // callers
+            network, share = self.on_one_core[name](), threads() // callers
             # A long job takes every core all the same, since the others will soon be gone.
             if share < 2 and len(inputs) <= _SHORT_JOB:
                 return [network(each)[0] for each in inputs]
             # A pool for each call, so that a short job never queues behind a long one.
-            with ThreadPoolExecutor(_threads()) as pool:
+            with ThreadPoolExecutor(threads()) as pool:
                 return [outputs[0] for outputs in pool.map(network, inputs)]
         finally:
             self._callers.discard(get_ident())
@@ -82,17 +82,17 @@ def load_engine(job: Job, placement: Placement) -> Engine:
     graphs = [path for path in files_of(folder) if path.suffix == ".onnx"]
     return Engine(
         folder,
-        {path.stem: _session(path, _threads()) for path in graphs},
+        {path.stem: _session(path, threads()) for path in graphs},
         json.loads((folder / FACTS_FILE).read_bytes()),
         {path.stem: Lazy(partial(_session, path, 1)) for path in graphs},
     )
 
 
-def _session(path: Path, threads: int) -> Network:
+def _session(path: Path, cores: int) -> Network:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = cores
     options.log_severity_level = 3
     # Sessions take turns, and one that spun on after its run would slow the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")

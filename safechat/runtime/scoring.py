@@ -49,7 +49,11 @@ class Classifier(Scorer):
 
     def scores(self, texts: Sequence[str]) -> Floats:
         """The highest of its outputs, for each text."""
+        highest: Floats = self.outputs(texts).max(-1)
+        return highest
+
+    def outputs(self, texts: Sequence[str], **tokenising: Any) -> Floats:
         return self._each(
-            self._tokens(texts),
-            lambda ids, mask, _: self.model(ids, mask).logits.float().sigmoid().amax(-1),
-        )
+            self._tokens(texts, **tokenising),
+            lambda ids, mask, _: self.model(ids, mask).logits.float().sigmoid(),
+        ).reshape(-1, self.model.config.num_labels)

@@ -17,12 +17,13 @@ def prefetched(
 ) -> Iterator[Batch]:
     workers = 0 if device.type == "cpu" else min(os.cpu_count() or 1, _MOST_WORKERS)
     source: Any = numbers
+    collate: Any = prepare  # without a batch size, it is given one number and not a list
     # With its own generator, starting a loader takes nothing from the step's random numbers.
     return iter(
         DataLoader(
             source,
             batch_size=None,
-            collate_fn=prepare,
+            collate_fn=collate,
             num_workers=workers,
             multiprocessing_context="fork" if workers else None,
             generator=torch.Generator(),
