@@ -28,6 +28,7 @@ _LOOKALIKES = str.maketrans("авенорсухіјѕԁкмтһԛԝӏαβεικ�
 _STYLED = str.maketrans("ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢɡ", "abcdefghijklmnoprstuvwyzg") | {
     ord(first) + at: ord("a") + at for first in "🅐🅰" for at in range(26)
 }
+_MAYBE_EMOJI = regex.compile(r"[©®]|[^\x00-\u201f]")
 _REPEATED_NAME = regex.compile(r"( :[^:\s]+: )\1+")
 _EMOJI_NAME = regex.compile(r" :([^:\s]+): ")
 
@@ -38,13 +39,15 @@ def normalise(text: str) -> str:
         text = html.unescape(text)
     if not text.isascii():
         text = text.translate(_STYLED)
+    if _MAYBE_EMOJI.search(text):  # naming them is slow, and a curly quote is no reason to try
         text = _REPEATED_NAME.sub(r"\1", emoji.demojize(text, delimiters=(" :", ": ")))
         text = _EMOJI_NAME.sub(lambda name: f" :{name[1].replace('_', ' ')}: ", text)
     text = unicodedata.normalize("NFKC", _TOWER.sub(r"\1", visible(text)))
     text = text.lower().replace("’", "'")
     text = _MARKDOWN.sub("", _DECORATION.sub("", text))
     text = _SPACED.sub(lambda letters: letters[0].replace(letters[1], ""), text)
-    text = _WORD.sub(_respell, text)
+    if not text.isascii() or _LEET_INSIDE.search(text):
+        text = _WORD.sub(_respell, text)
     return " ".join(_STRETCHED.sub(r"\1\1", text).split())
 
 
