@@ -27,6 +27,7 @@ _CIVIL_BELOW = 0.27
 _HARSH = ("toxicity", "insult", "profanity", "threat", "identity_attack", "sexual")
 _RUDE_WORD_FROM = 0.3
 _NAME_CALLING_FROM = 0.5
+_BLAMED_FROM = 0.5
 _FEWEST_WORDS = 3
 # Polishing would hide these from the judge, so doubt is enough: this share of their thresholds.
 _NEVER_POLISHED = {"threat": 0.5, "identity_attack": 0.55}
@@ -129,9 +130,13 @@ class Rewriter:
         """Or why there are none. Bare name-calling is left out: only its protected tokens stay."""
         if len(words(sentence)) > 2 and not self._faithfulness.knows_language(sentence):
             return _UNKNOWN_LANGUAGE
-        pointless = not self._faithfulness.makes_a_point(sentence)
+        search = Search(self._rephraser, sentence)
+        blame = search.blame()
+        # Only its context shows that "piece" or "son" is part of the abuse.
+        insult = {word for word, share in blame.items() if share >= _BLAMED_FROM}
+        pointless = not self._faithfulness.makes_a_point(sentence, insult)
         name_calling = pointless and self._scores([sentence])[0]["insult"] >= _NAME_CALLING_FROM
-        found = self._verified(sentence, 1 if name_calling else _TRIES)
+        found = self._verified(sentence, search, 1 if name_calling else _TRIES)
         if name_calling:  # It is never reworded, but "I don't know, idiot" only needs a cut.
             said = set(words(sentence))
             found = [t for t in found if len(words(t)) >= _FEWEST_WORDS and said >= set(words(t))]
@@ -139,12 +144,12 @@ class Rewriter:
             return found
         outburst = name_calling or len(words(sentence)) <= _FEWEST_WORDS
         rest = apply_rewrite(sentence, "")
-        if outburst and not self._faithfulness.has_substance(sentence) and not dangles(rest):
+        bare = not self._faithfulness.has_substance(sentence, insult if name_calling else ())
+        if outburst and bare and not dangles(rest):
             return [rest]
         return _PURE_ABUSE if name_calling else "no civil, faithful rewrite was found"
 
-    def _verified(self, sentence: str, tries: int) -> list[str]:
-        search = Search(self._rephraser, sentence)
+    def _verified(self, sentence: str, search: Search, tries: int) -> list[str]:
         blame = search.blame()
         costs: dict[str, float] = {}
         for tried in range(tries):

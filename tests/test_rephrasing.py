@@ -69,6 +69,7 @@ def test_civil_text_comes_back_unchanged(pipe):
         ("I will find you and kill you.", "threat"),
         ("Immigrants are vermin and should all be thrown out.", "identity_attack"),
         ("You fucking idiot.", "nothing but abuse"),
+        ("You worthless piece of shit.", "nothing but abuse"),
         ("Fuck you, Kenny!", "nothing but abuse"),
         ('{"note": "the fucking van is late"}', "code and JSON"),
         ("Du bist ein dummer Idiot und hast keine Ahnung.", "language"),

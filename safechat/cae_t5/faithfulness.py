@@ -1,7 +1,7 @@
 """Whether a rewrite still says what its author said. Civility is the judge's question."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Literal
 
@@ -46,14 +46,16 @@ class Faithfulness:
         self._names = frozenset(config.names.split())
         self._is_rude = is_rude  # of a word by itself
 
-    def has_substance(self, text: str) -> bool:
-        """Whether any word says something, rudeness aside."""
-        return any(not self._is_rude(word) for word in self._content(spellings(text)))
+    def has_substance(self, text: str, insult: Collection[str] = ()) -> bool:
+        """Whether any word says something, aside from rudeness and the words of an `insult`."""
+        excused = self._known.intersection(insult) - self._names - _capitalised(text)
+        content = (word for word in self._content(spellings(text)) if word not in excused)
+        return not all(map(self._is_rude, content))
 
-    def makes_a_point(self, text: str) -> bool:
+    def makes_a_point(self, text: str, insult: Collection[str] = ()) -> bool:
         """Whether it has substance besides names, or words so rare that they may be names."""
         plain = self._known.intersection(spellings(text)) - self._names - _capitalised(text)
-        return any(not self._is_rude(word) for word in self._content(sorted(plain)))
+        return any(not self._is_rude(word) for word in self._content(sorted(plain - {*insult})))
 
     def knows_language(self, text: str) -> bool:
         if len(regex.findall(r"[^\P{L}\p{Latin}]", text)) > len(regex.findall(r"\p{Latin}", text)):
