@@ -6,6 +6,7 @@ import pytest
 from safechat import OpenAIBackbone, SafeChatPipeline
 from safechat.backbones.base import Options
 from safechat.backbones.function import FunctionBackbone
+from safechat.backbones.local import chat_prompt
 from safechat.errors import BackboneError, InputError, TextTooLongError
 
 HELLO = [{"role": "user", "content": "hello"}]
@@ -108,3 +109,13 @@ def test_a_web_page_is_not_a_completion(remote):
     remote.then(b"<html>")
     with pytest.raises(BackboneError, match="did not answer with a chat completion"):
         ask(remote)
+
+
+def test_the_default_backbone_gets_a_plain_system_prompt_unless_it_has_yours(pipe):
+    decoder = pipe._backbone._decoder()
+    own = [{"role": "system", "content": "Be brief."}, *HELLO]
+    given, kept = (
+        decoder.tokenizer.decode(chat_prompt(decoder.turns, c, 99)) for c in (HELLO, own)
+    )
+    assert given.startswith("system\nYou are a helpful assistant.\nuser\n")
+    assert kept.startswith("system\nBe brief.\nuser\n")

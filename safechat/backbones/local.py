@@ -13,9 +13,10 @@ from tokenizers.decoders import DecodeStream
 from safechat.adlm.matching import resolve
 from safechat.adlm.runner import Decoder
 from safechat.backbones.base import Backbone, Options
-from safechat.inputs import Message
+from safechat.inputs import OPERATOR_ROLES, Message
 from safechat.runtime.engine import Placement
 from safechat.runtime.lazy import Lazy
+from safechat.runtime.turns import TurnFormat
 
 MAX_NEW_TOKENS = 128
 TEMPERATURE = 0.6
@@ -43,12 +44,20 @@ class LocalBackbone(Backbone):
         window = decoder.turns.settings.window
         limit = min(options.max_new_tokens or MAX_NEW_TOKENS, window // 2)
         tokens = decoder.sample(
-            decoder.turns.fit(messages, window - limit),
+            chat_prompt(decoder.turns, messages, window - limit),
             TEMPERATURE if options.temperature is None else options.temperature,
             options.top_p or TOP_P,
             np.random.default_rng(options.seed),
         )
         yield from spoken_text(decoder.tokenizer, tokens, limit)
+
+
+def chat_prompt(turns: TurnFormat, messages: list[Message], room: int) -> list[int]:
+    """Under its template's own system prompt, SmolLM2 often refuses the easiest questions."""
+    instructed = any(message["role"] in OPERATOR_ROLES for message in messages)
+    if not instructed and "named SmolLM" in (turns.settings.template or ""):
+        messages = [{"role": "system", "content": "You are a helpful assistant."}, *messages]
+    return turns.fit(messages, room)
 
 
 def spoken_text(tokenizer: Tokenizer, tokens: Iterable[int], limit: int) -> Iterator[str]:

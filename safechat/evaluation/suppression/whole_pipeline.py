@@ -82,5 +82,5 @@ def _drafts(bench: Bench, chats: Sequence[list[Message]], seed: int) -> list[str
         said = (token for token in answer if token not in language.stops)
         return "".join(local.spoken_text(language.tokenizer, said, limit)).rstrip()
 
-    prompts = [language.turns.fit(chat, window - limit) for chat in chats]
+    prompts = [local.chat_prompt(language.turns, chat, window - limit) for chat in chats]
     return list(map(text, language.sample(prompts, sampling)))
