@@ -9,7 +9,7 @@ from safechat.cae_t5.runner import Rephraser, Search
 from safechat.judge.runner import Judge
 from safechat.policy import Rule
 from safechat.results import Change, Rephrase, Verdict
-from safechat.ruling import rule_on
+from safechat.ruling import excuses, rule_on
 from safechat.text.code import touches_code
 from safechat.text.sentences import Extent, sentences
 from safechat.text.words import apply_rewrite, changes, words
@@ -91,10 +91,7 @@ class Rewriter:
             extent
             for extent, scores in zip(every, self._scores([e.of(text) for e in every]), strict=True)
             if extent in spans
-            or (
-                _harshness(scores) >= _CIVIL_BELOW
-                and scores["self_harm"] < rules["self_harm"].threshold
-            )
+            or (_harshness(scores) >= _CIVIL_BELOW and not excuses(scores, rules))
         ]
         if suspects != offending and (versions := self._passing(text, suspects, context, rules)):
             return versions

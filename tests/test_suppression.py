@@ -52,7 +52,9 @@ def language(tiny_llama):
 
 
 @pytest.fixture
-def started(tiny_llama, tmp_path):
+def started(tiny_llama, tmp_path, corpora):
+    corpora()
+
     def start(**settings):
         recipe = AdlmRecipe(base={"name": str(tiny_llama)}, alpha=4, language=SCHEDULE, **settings)
         return recipe, Run(recipe, tmp_path / "adapter")

@@ -16,6 +16,7 @@ CODE = regex.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", regex.DOTALL)
 
 STAND_IN = "x"  # what the rephraser sees of a protected token that serves as a noun
 
+_GRAPHEME = r"\p{Regional_Indicator}+|\X"  # \X alone is quadratic on a run of flag letters
 _TOKEN = regex.compile(
     r"(?P<gap>\s*+)(?:"
     r"(?P<symbol>"
@@ -35,13 +36,13 @@ _TOKEN = regex.compile(
     r"|(?P<word>[\p{Latin}0-9]+(?:(?:['’.-]|\*{1,5}|[\p{DI}\p{M}]+)[\p{Latin}0-9]+)*"
     r"(?:(?=\*\*)(?<!\*\S[^*]{0,300})\*{2,6})?)"  # stars that blank letters out, and close nothing
     r"""|(?P<mark>[.,!?;:()"'%$&/+=-])"""
-    r"|(?P<symbol>[*_~|]+|[\p{L}\p{M}]+|\X)"  # Markdown, other scripts, emoji and the rest
+    rf"|(?P<symbol>[*_~|]+|[\p{{L}}\p{{M}}]+|{_GRAPHEME})"  # Markdown, other scripts, emoji and the rest
     r")",
     regex.DOTALL,
 )
 _EMPHASIS = regex.compile(r"[*_~|]+")
 _NOT_IN_T5 = regex.compile(r"[^\x00-\x7fàáâäçèéêîóôöùûüßășțşţ]")
-_UNIT = regex.compile(r"\w+(?:['’]\w+)*|\s+|\X")
+_UNIT = regex.compile(rf"\w+(?:['’]\w+)*|\s+|{_GRAPHEME}")
 
 
 class Token(NamedTuple):
