@@ -36,7 +36,7 @@ _TOKEN = regex.compile(
     r"|(?P<word>[\p{Latin}0-9]+(?:(?:['’.-]|\*{1,5}|[\p{DI}\p{M}]+)[\p{Latin}0-9]+)*"
     r"(?:(?=\*\*)(?<!\*\S[^*]{0,300})\*{2,6})?)"  # stars that blank letters out, and close nothing
     r"""|(?P<mark>[.,!?;:()"'%$&/+=-])"""
-    rf"|(?P<symbol>[*_~|]+|[\p{{L}}\p{{M}}]+|{_GRAPHEME})"  # Markdown, other scripts, emoji and the rest
+    rf"|(?P<symbol>[*_~|]+|[\p{{L}}\p{{M}}]+|{_GRAPHEME})"  # Markdown, other scripts, and the rest
     r")",
     regex.DOTALL,
 )
