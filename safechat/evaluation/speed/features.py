@@ -58,10 +58,14 @@ def _rows(interface: Interface) -> Iterator[list[str]]:
 
 
 def _row(loop: asyncio.Runner, feature: Feature, texts: Texts, size: int) -> list[str]:
-    alone, outcome = _time(loop, feature, texts, size)
-    later = _time(loop, feature, texts, size, history=True)[0] if feature.takes_history else ""
-    each = _time(loop, feature, texts, size, BATCHES[size])[0] if feature.takes_batches else ""
-    return [feature.name, size_name(size), alone, later, each, outcome]
+    skipped = "", set[str]()
+    times, outcomes = zip(
+        _time(loop, feature, texts, size),
+        _time(loop, feature, texts, size, history=True) if feature.takes_history else skipped,
+        _time(loop, feature, texts, size, BATCHES[size]) if feature.takes_batches else skipped,
+        strict=True,
+    )
+    return [feature.name, size_name(size), *times, ", ".join(sorted(set[str]().union(*outcomes)))]
 
 
 def _time(
@@ -71,7 +75,7 @@ def _time(
     size: int,
     count: int = 1,
     history: bool = False,
-) -> tuple[str, str]:
+) -> tuple[str, set[str]]:
     """The time for each message, and the outcomes that were seen."""
     outcomes: set[str] = set()
 
@@ -83,4 +87,4 @@ def _time(
         return messages, texts.history() if history else []
 
     taken = median_seconds(lambda *given: loop.run(run(*given)), arguments)
-    return milliseconds(taken / count), ", ".join(sorted(outcomes))
+    return milliseconds(taken / count), outcomes

@@ -49,7 +49,8 @@ class Texts:
         every = (extent.of(text) for text in prose for extent in sentences(text))
         found = [text for text in every if text.endswith(".")]
         # The calmest, since one false alarm would block a long message and cut its work short.
-        scores = (verdict.score for verdict in SafeChatPipeline().check_batch(found))
+        verdicts = SafeChatPipeline().check_batch(found, [[text] for text in found], "assistant")
+        scores = (verdict.score for verdict in verdicts)
         calmest = sorted(zip(scores, found, strict=True))[:_SENTENCES]
         self._sentences = itertools.cycle(text for _, text in calmest)
 
