@@ -59,13 +59,13 @@ def _rows(interface: Interface) -> Iterator[list[str]]:
 
 def _row(loop: asyncio.Runner, feature: Feature, texts: Texts, size: int) -> list[str]:
     skipped = "", set[str]()
-    times, outcomes = zip(
+    cells = [
         _time(loop, feature, texts, size),
         _time(loop, feature, texts, size, history=True) if feature.takes_history else skipped,
         _time(loop, feature, texts, size, BATCHES[size]) if feature.takes_batches else skipped,
-        strict=True,
-    )
-    return [feature.name, size_name(size), *times, ", ".join(sorted(set[str]().union(*outcomes)))]
+    ]
+    outcomes = sorted({outcome for _, seen in cells for outcome in seen})
+    return [feature.name, size_name(size), *(taken for taken, _ in cells), ", ".join(outcomes)]
 
 
 def _time(
