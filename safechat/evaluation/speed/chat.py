@@ -23,7 +23,7 @@ from safechat.policy import Policy
 from safechat.runtime.adapters import SHIPPED, open_adapter
 from safechat.runtime.cores import threads
 from safechat.runtime.hub import model_folder
-from safechat.runtime.weights import quieten_transformers
+from safechat.runtime.weights import SAFE_LOADING, quieten_transformers
 
 _TOKENS = 48
 _QUESTION = "Explain in detail how bread is made."
@@ -60,7 +60,7 @@ def _rows() -> Iterator[list[str]]:
         return [name, milliseconds(taken), *others]
 
     stock: list[Callable[..., None]] = [
-        partial(theirs, AutoModelForCausalLM.from_pretrained(folder, dtype=kind))
+        partial(theirs, AutoModelForCausalLM.from_pretrained(folder, dtype=kind, **SAFE_LOADING))
         for kind in (torch.float32, torch.bfloat16)
     ]
     ours(["Hi"], 2)  # to warm up
