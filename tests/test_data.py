@@ -127,4 +127,5 @@ def test_paradetox_ends_with_its_evaluation_rows(every_file_holds):
 @pytest.mark.parametrize("name", registry.CORPORA)
 def test_every_split_of_the_real_corpora_reads(name):
     for split in registry.CORPORA[name].splits:
-        assert sum(bool(row.text) for row in registry.CORPORA[name].read(split)) > 20
+        fewest = 20 if (name, split) == ("written-answers", "dev") else 50  # a tenth of 274 lines
+        assert sum(bool(row.text) for row in registry.CORPORA[name].read(split)) > fewest
