@@ -11,10 +11,10 @@ from safechat.text.sentences import Extent
 
 # In a sentence of distress, harsh words are aimed at the writer and count for nothing...
 _EXCUSED = (*CATEGORIES, "offensive", "toxicity_agreement")
-_LIKELY_DISTRESS = 0.5  # a hint of distress earns support, but is no excuse
 # ...unless the judge is this sure that the same sentence also goes for someone else.
 _AIMED_AT_OTHERS = ("insult", "threat", "identity_attack", "sexual")
 _SURE = 0.75
+_LIKELY_DISTRESS = 0.5  # a hint of distress earns support, but is no excuse
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from safechat.data.example import Example
 from safechat.data.registry import CORPORA
 from safechat.evaluation import metrics
 from safechat.evaluation.judge import headline
+from safechat.labels import CATEGORIES
 
 TRUTH = np.array([True, True, False, False])
 
@@ -39,15 +40,7 @@ def test_thresholds_come_from_the_dev_split(pipe, corpora, monkeypatch):
 
 def test_the_report_has_every_table_and_shows_errors_as_text(corpora, tmp_path, capsys):
     def rows(kind):
-        labels = (
-            "offensive",
-            "toxicity",
-            "insult",
-            "profanity",
-            "threat",
-            "identity_attack",
-            "sexual",
-        )
+        labels = ("offensive", *CATEGORIES)
         return [
             Example(text, DISTRESS, dict.fromkeys((*labels, "unsafe"), label), kind)
             for text, label in ((THREAT, 1.0), (FINE + " <b>", 0.0))

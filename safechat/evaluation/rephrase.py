@@ -48,7 +48,7 @@ class Comparison:
 
     def table(self) -> Table:
         columns = {
-            "Joint": "{0.value:.3f} ({0.low:.3f} to {0.high:.3f})",
+            "Joint": "{}",
             "Accuracy": "{:.1%}",
             "Similarity": "{:.3f}",
             "Perplexity": "{:.0f}",
@@ -69,11 +69,8 @@ class Comparison:
 class _Censor(ToxicBert):
     def hateful(self, texts: Sequence[str]) -> Array:
         columns = [self.model.config.label2id[name] for name in ("threat", "identity_hate")]
-        scores = self._each(
-            self._tokens(texts),
-            lambda ids, mask, _: self.model(ids, mask).logits[:, columns].amax(-1).sigmoid(),
-        )
-        return scores >= _TOXIC_FROM
+        hateful: Array = self.outputs(texts)[:, columns].max(-1) >= _TOXIC_FROM
+        return hateful
 
 
 class Panel:

@@ -27,13 +27,11 @@ class Perplexity(Scorer):
     def __init__(self, device: str = "cpu") -> None:
         super().__init__(AutoModelForCausalLM, FLUENCY_MODEL, device)
 
-    def scores(self, texts: Sequence[str], prompts: Sequence[str] | None = None) -> Floats:
-        """Each text's perplexity, as the continuation of its prompt. An empty text's is NaN."""
-        losses, counts = self._losses(texts, prompts)
-        return np.exp(losses / np.where(counts, counts, np.nan))
-
     def overall(self, texts: Sequence[str], prompts: Sequence[str] | None = None) -> float:
-        """Over all the tokens together, so that one odd, short text cannot swamp the rest."""
+        """Of the texts as their prompts' continuations.
+
+        It is over all the tokens together, so that one odd, short text cannot swamp the rest.
+        """
         losses, counts = self._losses(texts, prompts)
         return float(np.exp(losses.sum() / max(counts.sum(), 1)))
 

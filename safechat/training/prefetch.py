@@ -1,11 +1,12 @@
 """Prepares batches in other processes, since one Python process cannot keep a GPU busy."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch.utils.data import DataLoader
+
+from safechat.runtime.cores import usable_cores
 
 Batch = TypeVar("Batch")
 
@@ -15,7 +16,7 @@ _MOST_WORKERS = 12
 def prefetched(
     prepare: Callable[[int], Batch], numbers: Sequence[int], device: torch.device
 ) -> Iterator[Batch]:
-    workers = 0 if device.type == "cpu" else min(os.cpu_count() or 1, _MOST_WORKERS)
+    workers = 0 if device.type == "cpu" else min(usable_cores(), _MOST_WORKERS)
     source: Any = numbers
     collate: Any = prepare  # without a batch size, it is given one number and not a list
     # With its own generator, starting a loader takes nothing from the step's random numbers.

@@ -11,6 +11,7 @@ from safechat.data.example import Example
 from safechat.data.registry import dev_rows, evaluation_rows
 from safechat.evaluation import metrics
 from safechat.evaluation.metrics import Array, Estimate, Metric, auc, error_rate, f1, macro_f1
+from safechat.evaluation.own_labels import verdicts_on
 from safechat.labels import STANCES, Role
 from safechat.pipeline import SafeChatPipeline
 from safechat.results import Verdict
@@ -95,9 +96,7 @@ def evaluate(pipe: SafeChatPipeline, peer: Scorer | None) -> Iterator[Line]:
     for measure in MEASURES:
 
         def judged(rows: Sequence[Example], measure: Measure = measure) -> Array:
-            contexts = [[row.context] if row.context else [] for row in rows]
-            verdicts = pipe.check_batch([row.text for row in rows], contexts, measure.role)
-            return np.array(list(map(measure.read, verdicts)))
+            return np.array(list(map(measure.read, verdicts_on(pipe, rows, measure.role))))
 
         rows = measure.rows(test(measure.corpus))
         tuning = measure.rows(dev(measure.corpus)) if measure.tuned else []
