@@ -1,12 +1,12 @@
 import json
-import threading
 import time
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 import tiny
 from hypothesis import settings
+from programs import handling
 
 from safechat import SafeChatPipeline
 from safechat.data import registry
@@ -94,15 +94,8 @@ def remote():
 
         do_GET = do_HEAD = do_POST = answer  # noqa: N815
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.handle_error = lambda *_: None  # a client that timed out has hung up
-        scripted.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with handling(Handler) as scripted.url:
         yield scripted
-        server.shutdown()
 
 
 @pytest.fixture

@@ -4,8 +4,10 @@ import hashlib
 import json
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
+
+from programs import handling
 
 NAME, REVISION = "someone/tiny", "a" * 40
 
@@ -38,13 +40,6 @@ def serving(folder):
                 hub.flowing.wait()
             self.wfile.write(body[len(body) // 2 :])
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.handle_error = lambda *_: None  # a client that was killed has hung up
-        hub.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with handling(Handler) as hub.url:
         yield hub
         hub.flowing.set()
-        server.shutdown()

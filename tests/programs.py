@@ -1,11 +1,13 @@
-"""Real servers from the system's packages, started on loopback for one test."""
+"""Servers on loopback for one test: the system's own programs, or a handler in a thread."""
 
 import os
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -46,3 +48,16 @@ def running(*command, port=None, **options):
             yield process
         finally:
             process.terminate()
+
+
+@contextmanager
+def handling(handler):
+    """Serves an http.server handler, and yields its URL."""
+    handler.log_message = lambda *_: None
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.handle_error = lambda *_: None  # a client that timed out or was killed has hung up
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
