@@ -1,12 +1,14 @@
 """That the benchmark measures what it says. No time is asserted."""
 
 from contextlib import asynccontextmanager
+from itertools import islice
 
 import pytest
 from processes import safechat
 
 from safechat import split_sentences
 from safechat.evaluation.speed import features, interfaces, timing
+from safechat.reports.page import Table
 from safechat_discord import bench as discord
 from safechat_server import bench as http
 
@@ -52,6 +54,20 @@ def test_no_sentence_is_timed_twice_and_sizes_are_as_stated():
     assert len(set(whole)) == len(whole) > 1000
     assert {len(history) for _, history in sent} == {0, 200}
     assert all(len(m) == 4_000 or len(m.split()) == 3 for messages, _ in sent for m in messages)
+
+
+def test_each_row_is_printed_as_it_is_measured_and_filled_out():
+    def rows():
+        yield ["check"]
+        pytest.fail("the next row was asked for too early")
+
+    lines = Table(["Feature", "ms"], rows(), "Speed").lines()
+    assert list(islice(lines, 4)) == [
+        "\n### Speed\n",
+        "| Feature | ms |",
+        "| --- | --- |",
+        "| check |  |",
+    ]
 
 
 def test_an_unknown_part_is_named():

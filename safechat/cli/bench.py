@@ -1,7 +1,7 @@
 """`safechat bench`."""
 
 import platform
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -13,7 +13,7 @@ from safechat.cli.terminal import show
 from safechat.errors import SafeChatError
 
 if TYPE_CHECKING:
-    from safechat.evaluation.speed.timing import Table
+    from safechat.reports.page import Table
 
 _SPEED = "safechat.evaluation.speed"
 
@@ -39,7 +39,8 @@ def bench(
     failed = False
     for name in filter((parts or known).__contains__, known):
         try:
-            _show_table(known[name]())
+            for line in known[name]().lines():
+                show(line)
         except SafeChatError as error:  # as when a corpus cannot be fetched; the rest can still run
             show(f"error in {name}: {error}", err=True)
             failed = True
@@ -69,15 +70,3 @@ def _parts() -> dict[str, Callable[[], "Table"]]:
         "judge": partial(part, "judge"),
         "chat": partial(part, "chat"),
     }
-
-
-def _show_table(table: "Table") -> None:
-    def line(cells: Iterable[str]) -> None:
-        show(f"| {' | '.join(cells)} |")
-
-    width = len(table.header)
-    show(f"\n### {table.title}\n")
-    line(table.header)
-    show("|---" * width + "|")
-    for row in table.rows:
-        line([*row, *[""] * (width - len(row))])

@@ -12,7 +12,6 @@ from safechat.adlm.config import AdlmConfig
 from safechat.errors import BackboneError
 from safechat.evaluation.speed.timing import (
     HISTORY_TURNS,
-    Table,
     Texts,
     against,
     milliseconds,
@@ -20,6 +19,7 @@ from safechat.evaluation.speed.timing import (
 )
 from safechat.pipeline import SafeChatPipeline
 from safechat.policy import Policy
+from safechat.reports.page import Table
 from safechat.runtime.adapters import SHIPPED, open_adapter
 from safechat.runtime.cores import threads
 from safechat.runtime.hub import model_folder
@@ -31,7 +31,7 @@ _QUESTION = "Explain in detail how bread is made."
 
 def table() -> Table:
     header = ("Work", "safechat", "`generate` in fp32", "`generate` in bf16")
-    return Table("The local chat model, in ms", header, _rows())
+    return Table(header, _rows(), "The local chat model, in ms")
 
 
 def _rows() -> Iterator[list[str]]:

@@ -12,13 +12,13 @@ from safechat.evaluation.speed.timing import (
     BATCHES,
     HISTORY_TURNS,
     THREE_WORDS,
-    Table,
     Texts,
     median_seconds,
     milliseconds,
     size_name,
 )
 from safechat.pipeline import SafeChatPipeline
+from safechat.reports.page import Table
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ Interface = Callable[[SafeChatPipeline], AbstractAsyncContextManager[Sequence[Fe
 
 def table(name: str, interface: Interface) -> Table:
     header = ("Feature", "Message", "Alone", f"{HISTORY_TURNS} turns", "Each of a batch", "Outcome")
-    return Table(f"Through `{name}`, in ms", header, _rows(interface))
+    return Table(header, _rows(interface), f"Through `{name}`, in ms")
 
 
 def _rows(interface: Interface) -> Iterator[list[str]]:

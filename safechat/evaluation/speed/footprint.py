@@ -8,7 +8,7 @@ from statistics import median
 from time import perf_counter
 
 from safechat.errors import SafeChatError
-from safechat.evaluation.speed.timing import Table
+from safechat.reports.page import Table
 
 _RUNS = 3
 _SAFECHAT = ("-m", "safechat")
@@ -28,7 +28,7 @@ _BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024
 
 def table() -> Table:
     header = ("Process", "Seconds to its first answer", "Peak memory, MB")
-    return Table("Starting up", header, _rows())
+    return Table(header, _rows(), "Starting up")
 
 
 def _rows() -> Iterator[list[str]]:

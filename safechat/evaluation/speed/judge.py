@@ -13,7 +13,6 @@ from safechat.evaluation.speed.int8_peer import Int8ToxicBert
 from safechat.evaluation.speed.timing import (
     BATCHES,
     THREE_WORDS,
-    Table,
     Texts,
     against,
     median_seconds,
@@ -22,6 +21,7 @@ from safechat.evaluation.speed.timing import (
     size_name,
 )
 from safechat.pipeline import SafeChatPipeline
+from safechat.reports.page import Table
 from safechat.runtime.cores import threads
 from safechat.runtime.weights import quieten_transformers
 
@@ -33,7 +33,7 @@ Scorer = Callable[[Sequence[str]], object]
 
 def table() -> Table:
     header = ("Texts", "safechat", "toxic-bert in int8", "toxic-bert in transformers")
-    return Table("A check, in ms for each text", header, _rows())
+    return Table(header, _rows(), "A check, in ms for each text")
 
 
 def _rows() -> Iterator[list[str]]:

@@ -1,10 +1,10 @@
 """What every part times with: texts that are never repeated, and a clock."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from statistics import median
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from safechat.data.registry import dev_rows
 from safechat.pipeline import SafeChatPipeline
@@ -20,12 +20,6 @@ _ENOUGH_SECONDS = 0.3
 _ENOUGH_RUNS = 15
 
 _serial = itertools.count(1000)
-
-
-class Table(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: Iterable[Sequence[str]]  # each is measured when it is asked for
 
 
 def size_name(size: int) -> str:
