@@ -11,7 +11,8 @@ from discord import app_commands
 
 from safechat import SafeChatPipeline
 from safechat.errors import TextTooLongError
-from safechat_discord.posting import SILENT, in_parts, surviving, whisper
+from safechat_discord.failures import surviving
+from safechat_discord.posting import SILENT, in_parts, whisper
 
 COOLDOWN_SECONDS = 5.0
 _KEPT_TURNS = 20

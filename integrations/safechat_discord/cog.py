@@ -7,9 +7,9 @@ from discord.ext import commands, tasks
 from safechat import SafeChatPipeline
 from safechat_discord.admin import Admin
 from safechat_discord.chatting import Chat
+from safechat_discord.failures import surviving
 from safechat_discord.members import member_commands
 from safechat_discord.moderation import Moderation
-from safechat_discord.posting import surviving
 from safechat_discord.reviews import Reviews
 from safechat_discord.store import SetupError, Store
 

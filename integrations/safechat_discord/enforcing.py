@@ -11,9 +11,9 @@ import discord
 from cachetools import TTLCache
 
 from safechat_discord.deletions import Deletions
+from safechat_discord.failures import DISCORD_FAILED, cause_of, surviving
 from safechat_discord.lookups import channel_of
 from safechat_discord.notices import Notices
-from safechat_discord.posting import DISCORD_FAILED, cause_of, surviving
 from safechat_discord.reading import Reading
 from safechat_discord.replacing import Replacer, obstacle
 from safechat_discord.reports import Reports

@@ -13,8 +13,8 @@ from cachetools import LRUCache
 
 from safechat import SafeChatPipeline
 from safechat_discord.enforcing import Enforcer, Posted
+from safechat_discord.failures import surviving
 from safechat_discord.lookups import channel_of, fetch
-from safechat_discord.posting import surviving
 from safechat_discord.reading import read, version_of
 from safechat_discord.reposts import Reposts
 from safechat_discord.screening import Finding, Screener

@@ -7,7 +7,8 @@ from typing import Any
 import discord
 from cachetools import TTLCache
 
-from safechat_discord.posting import DISCORD_FAILED, SILENT, literal, with_text
+from safechat_discord.failures import DISCORD_FAILED
+from safechat_discord.posting import SILENT, literal, with_text
 from safechat_discord.tables import Case
 
 NOTE_SECONDS = 20.0

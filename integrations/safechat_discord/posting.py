@@ -1,22 +1,13 @@
 """Fits users' text into Discord's messages, where it must ping nobody and pose as nothing."""
 
 import io
-import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import aiohttp
 import discord
-
-from safechat.errors import for_a_log
 
 MESSAGE_CHARS = 2000
 SILENT = discord.AllowedMentions.none()
-# discord.py has retried by the time it raises one of these, so nothing here retries again.
-DISCORD_FAILED = (discord.HTTPException, aiohttp.ClientError, OSError)
-
-log = logging.getLogger(__name__)
 
 
 def units(text: str) -> int:
@@ -60,22 +51,3 @@ async def whisper(interaction: discord.Interaction, content: str = "", **more: A
     deferred = interaction.response.is_done()
     send = interaction.followup.send if deferred else interaction.response.send_message
     await send(content, ephemeral=True, allowed_mentions=SILENT, **more)
-
-
-def cause_of(error: BaseException) -> str:
-    if isinstance(error, discord.Forbidden):
-        return "the bot lacks a permission (see /safechat status)"
-    if isinstance(error, discord.HTTPException):
-        return f"Discord answered {error.status} (code {error.code})"
-    return "Discord was unreachable" if isinstance(error, DISCORD_FAILED) else "the bot failed"
-
-
-@contextmanager
-def surviving(task: str) -> Iterator[None]:
-    """Logs a failure without its message, which may quote a user, and carries on."""
-    try:
-        yield
-    except DISCORD_FAILED as error:
-        log.warning("Could not %s: %s", task, cause_of(error))
-    except Exception as error:
-        log.error("Could not %s: %s", task, for_a_log(error))

@@ -13,8 +13,8 @@ import discord
 
 from safechat_discord import buttons
 from safechat_discord.deletions import Deletions
+from safechat_discord.failures import cause_of, surviving
 from safechat_discord.lookups import fetch
-from safechat_discord.posting import cause_of, surviving
 from safechat_discord.reading import version_of
 from safechat_discord.reposts import Reposts, copies
 from safechat_discord.store import Store

@@ -9,8 +9,9 @@ import discord
 
 from safechat_discord import buttons
 from safechat_discord.deletions import Deletions
+from safechat_discord.failures import surviving
 from safechat_discord.permissions import may_quote
-from safechat_discord.posting import SILENT, literal, surviving
+from safechat_discord.posting import SILENT, literal
 from safechat_discord.store import Store
 from safechat_discord.tables import Case
 

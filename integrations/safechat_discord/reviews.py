@@ -5,8 +5,9 @@ from typing import Any
 import discord
 
 from safechat_discord import buttons
+from safechat_discord.failures import DISCORD_FAILED, cause_of, surviving
 from safechat_discord.lookups import channel_of, fetch
-from safechat_discord.posting import DISCORD_FAILED, cause_of, surviving, whisper, with_text
+from safechat_discord.posting import whisper, with_text
 from safechat_discord.reports import report
 from safechat_discord.reposts import Reposts, copies
 from safechat_discord.store import Store
