@@ -56,12 +56,6 @@ class Admin(app_commands.Group, name="safechat", description="Set up and review 
         await interaction.response.defer(ephemeral=True)
         return True
 
-    async def on_error(
-        self, interaction: discord.Interaction, error: app_commands.AppCommandError
-    ) -> None:
-        if not isinstance(error, app_commands.CheckFailure):
-            await whisper(interaction, "That did not work, and nothing was changed. Try again.")
-
     @app_commands.command()
     async def setup(
         self,

@@ -7,7 +7,7 @@ from discord.ext import commands, tasks
 from safechat import SafeChatPipeline
 from safechat_discord.admin import Admin
 from safechat_discord.chatting import Chat
-from safechat_discord.failures import surviving
+from safechat_discord.failures import command_failed, surviving
 from safechat_discord.members import member_commands
 from safechat_discord.moderation import Moderation
 from safechat_discord.reviews import Reviews
@@ -47,6 +47,7 @@ class SafeChatCog(commands.Cog, name="safechat"):
         await self._pipe.aload(backbone=bool(self._chat))
         await self.store.open()
         for command in self._commands:
+            command.error(command_failed)
             self._bot.tree.add_command(command)
         self.moderation.start()
         self._housekeeping.start()

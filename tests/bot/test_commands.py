@@ -113,6 +113,30 @@ async def test_anyone_can_rephrase_and_check_in_private(start, fake):
     assert offer["flags"] == checked["flags"] == EPHEMERAL
 
 
+async def test_a_failed_command_is_answered_and_logged_without_its_text(
+    start, fake, pipe, monkeypatch, caplog
+):
+    def broken(*_, **__):
+        raise RuntimeError(RUDE)
+
+    stage = await start("off")
+    message = await stage.say(RUDE)
+    for owner, name in ((pipe, "rephrase"), (pipe, "check_batch"), (stage.store, "counts")):
+        monkeypatch.setattr(owner, name, broken)
+    menu = {"id": "2", "type": 3, "name": "Check message", "target_id": message["id"]}
+    answers = [
+        await stage.command("rephrase", text=RUDE),
+        await stage.command("safechat stats", MANAGER),
+        await stage.answer(
+            fake.interact(2, menu | {"resolved": {"messages": {message["id"]: message}}})
+        ),
+    ]
+    assert all("did not work" in answer["content"] for answer in answers)
+    assert caplog.text.count("Could not run a command: RuntimeError") == 3
+    assert "moron" not in caplog.text
+    caplog.clear()
+
+
 async def test_chat_answers_when_addressed_and_never_delays_moderation(start, fake, guarded):
     go, seen = threading.Event(), []
 
