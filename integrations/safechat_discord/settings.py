@@ -13,6 +13,8 @@ Mode = Literal["off", "observe", "nudge", "replace", "remove"]
 
 DAY_SECONDS = 86_400
 
+_NO_CIVIL_VERSION = {name for name, rule in Policy().user.items() if rule.action == "block"}
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -49,7 +51,8 @@ class Settings(BaseModel):
         """Setting a threshold on something that the policy allows switches it on."""
         rules = dict(policy.user)
         for name, threshold in self.thresholds.items():
-            off = rules[name].action == "allow" and name != "self_harm"
-            action = "rephrase" if off else rules[name].action
+            action = rules[name].action
+            if action == "allow" and name != "self_harm":
+                action = "block" if name in _NO_CIVIL_VERSION else "rephrase"
             rules[name] = rules[name].model_copy(update={"threshold": threshold, "action": action})
         return policy.model_copy(update={"user": rules})

@@ -2,6 +2,7 @@ import asyncio
 import json
 import threading
 import time
+from typing import get_args
 
 import discord
 import pytest
@@ -11,7 +12,10 @@ from discord.ext import commands
 from samples import CIVIL, FINE, RUDE, SWORN, THREAT
 from sqlalchemy import text
 
+from safechat import Policy
 from safechat_discord import SafeChatCog
+from safechat_discord.admin import Category
+from safechat_discord.settings import Settings
 from safechat_discord.store import SetupError, Store
 from safechat_discord.tables import Table
 from safechat_discord.testing import (
@@ -58,6 +62,17 @@ async def test_a_manager_sets_everything_and_it_lasts(start, fake, database):
     assert "removed: 2" in str(await stage.command("safechat stats", MANAGER))
     group = next(each for each in fake.commands if each["name"] == "safechat")
     assert group["default_member_permissions"] == MANAGER.value
+
+
+def test_a_threshold_switches_a_rule_on_but_never_has_hate_or_cheering_rephrased():
+    names = get_args(Category)
+    lax = Policy(user={name: {"action": "allow"} for name in names})
+    rules = Settings(thresholds=dict.fromkeys(names, 0.5)).applied_to(lax).user
+    assert {name: rules[name].action for name in names} == {
+        **dict.fromkeys(("offensive", "toxicity", "insult", "profanity"), "rephrase"),
+        **dict.fromkeys(("threat", "identity_attack", "sexual", "toxicity_agreement"), "block"),
+        "self_harm": "allow",
+    }
 
 
 async def test_status_names_what_is_missing(start, fake):
