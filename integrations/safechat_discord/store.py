@@ -39,6 +39,8 @@ def _engine(location: str | None) -> AsyncEngine:
     # Without hide_parameters, a failed statement would put users' text in the log.
     options: dict[str, Any] = {"hide_parameters": True, "pool_timeout": None}
     if url.get_backend_name() == "postgresql":
+        # Hosts hand out URLs with `sslmode`, which asyncpg takes under another name.
+        url = url.set(query={"ssl" if k == "sslmode" else k: v for k, v in url.query.items()})
         try:
             return create_async_engine(url, pool_pre_ping=True, **options)
         except ImportError:

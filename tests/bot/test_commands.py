@@ -202,3 +202,11 @@ async def test_migrations_make_the_tables_and_a_newer_database_is_refused(databa
     await store.close()
     with pytest.raises(SetupError, match="Upgrade safechat"):
         await Store(database).open()
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+async def test_the_sslmode_of_a_url_is_honoured(database):
+    await (store := Store(f"{database}?sslmode=prefer")).open()
+    await store.close()
+    with pytest.raises(SetupError, match="rejected SSL"):
+        await Store(f"{database}?sslmode=require").open()
