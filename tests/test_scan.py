@@ -76,6 +76,18 @@ def test_parquet_keeps_its_types(scan, tmp_path):
     assert pyarrow.parquet.read_table(tmp_path / "out.parquet").select(range(4)).equals(table)
 
 
+def test_parquet_rounds_no_number(scan, tmp_path):
+    columns = {"id": [2**60 + 1, 2], "n": [1, 1.5], "mixed": [2**60 + 1, 1.5], "huge": [2**70, 2]}
+    rows = [{"text": "hi"}, {"text": "bye"}]
+    for name, values in columns.items():
+        rows = [row | {name: value} for row, value in zip(rows, values, strict=True)]
+    write_lines(tmp_path / "in.jsonl", rows)
+    scan("in.jsonl", "-o", "out.parquet")
+    written = pyarrow.parquet.read_table(tmp_path / "out.parquet").select(list(columns))
+    as_text = {name: list(map(str, columns[name])) for name in ("mixed", "huge")}
+    assert written.to_pydict() == columns | as_text
+
+
 @pytest.mark.parametrize("extension", ["csv", "xlsx", "jsonl", "parquet"])
 def test_a_bad_row_is_kept_and_named(scan, tmp_path, capsys, extension):
     lines = [b'{"text": "hi"}', b"", b"{broken", b'{"text": "caf\xe9"}', b'{"id": 1}', b'"bye"']

@@ -26,6 +26,10 @@ _NUMBER = re.compile(r"\s*[+-]?[\d.,]*(?:\d[eE][+-]?\d+)?\s*")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
+class _Long:
+    """Marks a column with integers that fit 64 bits, but that a float would round."""
+
+
 @dataclass
 class Layout:
     """What a writer has to know before its first row."""
@@ -37,8 +41,9 @@ class Layout:
     def add(self, row: Row) -> None:
         self.rows += 1
         for name, cell in row.items():
-            huge = type(cell) is int and abs(cell) >= 1 << 63
-            self.types[name].add(object if huge else type(cell))
+            self.types[name].add(type(cell))
+            if type(cell) is int and abs(cell) > 1 << 53:
+                self.types[name].add(_Long if abs(cell) < 1 << 63 else object)
         if len(self.types) > MAX_COLUMNS:
             raise DataError(f"{self.source} has more than {MAX_COLUMNS} columns. Remove some.")
 
@@ -151,7 +156,7 @@ def _parquet(path: Path, layout: Layout, rows: Iterable[Row]) -> None:
     plain = {bool: "bool", int: "int64", float: "double", datetime: "timestamp[us]", date: "date32"}
     schema, as_text = {}, set[str]()
     for name, types in layout.types.items():
-        kinds = types - {type(None)}
+        kinds = types - {type(None)} - (set() if float in types else {_Long})
         kind = float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else str
         schema[name] = pyarrow.type_for_alias(plain.get(kind, "string"))
         as_text |= set() if kind in plain else {name}
