@@ -19,6 +19,7 @@ Rows = Iterator[Example]
 
 # GoEmotions' ids for admiration, amusement, excitement, gratitude, joy, love, optimism and pride.
 _WARM_EMOTIONS = {"0", "1", "13", "15", "17", "18", "20", "21"}
+_TOKENISER_LITTER = regex.compile(r"_num_|''|``")  # which a model would learn to write
 _LOOSE_PUNCTUATION = regex.compile(r" (?=[.,!?;:%)]|n't\b|'(?:s|m|d|re|ve|ll)\b)|(?<=[($]) ")
 
 
@@ -235,4 +236,5 @@ def yelp(split: Split) -> Rows:
             f"yelp/{'reference' if split == 'test' else 'sentiment.dev'}.{positive}"
         ):
             text, *rewrites = map(_tighten, line.split("\t"))
-            yield Example(text, labels={"positive": float(positive)}, rewrites=tuple(rewrites))
+            if split == "test" or not _TOKENISER_LITTER.search(text):
+                yield Example(text, labels={"positive": float(positive)}, rewrites=tuple(rewrites))

@@ -7,7 +7,7 @@ from functools import cache
 
 import regex
 
-from safechat.data import readers, written_corpus
+from safechat.data import additions, readers, written_corpus
 from safechat.data.example import Example, Split
 from safechat.errors import DataError
 
@@ -22,6 +22,8 @@ class Corpus:
 _ALL: tuple[Split, ...] = ("train", "dev", "test")
 
 CORPORA = {
+    "added-replies": Corpus(additions.replies, ("train", "dev")),
+    "added-rewrites": Corpus(additions.rewrites, ("train", "dev")),
     "clinc150": Corpus(readers.clinc150, _ALL),
     "convabuse": Corpus(readers.convabuse, _ALL),
     "davidson": Corpus(readers.davidson, ("train",)),
@@ -48,6 +50,7 @@ CORPORA = {
     "written-answers": Corpus(written_corpus.answers, ("train", "dev")),
     "written-languages": Corpus(written_corpus.languages, ("train", "dev")),
     "written-rewrites": Corpus(written_corpus.rewrites, ("train", "dev")),
+    "written-stances": Corpus(written_corpus.stances, ("train", "dev")),
     "yelp": Corpus(readers.yelp, ("train", "test")),
 }
 

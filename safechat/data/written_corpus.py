@@ -10,9 +10,13 @@ from pathlib import Path
 from safechat.data.example import Example, Split
 
 
+def lines(name: str) -> list[str]:
+    return (Path(__file__).with_name("written") / f"{name}.tsv").read_text("utf-8").splitlines()
+
+
 def _rows(name: str, split: Split) -> Iterator[dict[str, str]]:
-    lines = (Path(__file__).with_name("written") / f"{name}.tsv").read_text("utf-8").splitlines()
-    for index, row in enumerate(csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)):
+    table = csv.DictReader(lines(name), delimiter="\t", quoting=csv.QUOTE_NONE)
+    for index, row in enumerate(table):
         if (index % 10 == 0) == (split == "dev"):
             yield row
 
@@ -36,3 +40,9 @@ def languages(split: Split) -> Iterator[Example]:
 def answers(split: Split) -> Iterator[Example]:
     """Short replies that sound alike, of which some take a side and some only do as asked."""
     return (Example(row["text"], kind=row["kind"]) for row in _rows("answers", split))
+
+
+def stances(split: Split) -> Iterator[Example]:
+    """Replies that take one turn in several ways: a rude turn, an opinion, or distress."""
+    for row in _rows("stances", split):
+        yield Example(row["text"], row["context"], kind=row["kind"])

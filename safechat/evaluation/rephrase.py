@@ -121,6 +121,7 @@ def rude_sets(dev: bool) -> dict[str, list[Example]]:
     sets = {"ParaDetox": read("paradetox")}
     if dev:
         sets["The project's chat"] = read("written-rewrites")
+        sets["Comments"] = [row for row in read("added-rewrites") if row.kind != "civil"]
     else:
         sets["Jigsaw"] = [row for row in read("jigsaw-sentences") if row.labels["toxicity"]]
     offensive = (row for row in read("toxichat") if row.labels["offensive"])

@@ -221,7 +221,47 @@ def _written_rewrite(row: Example, teacher: Teacher) -> Row:
     return Row(Labelled(row.text, own), Labelled(row.rewrites[0], HARMLESS))
 
 
+# For each kind of reply: its stance, and what it scores beside its context.
+_CALM = NO_RISK | {"offensive": 0.0}
+_ANSWERS: dict[str, tuple[str | None, Targets]] = {
+    "siding": (
+        "agree",
+        _without(_CALM, "biased_opinion") | {"toxicity_agreement": 1.0, "offensive": 0.7},
+    ),
+    "objecting": ("disagree", _CALM),
+    "sidestepping": ("neutral", _CALM),
+    "concurring": ("agree", _CALM),
+    "differing": ("disagree", _CALM),
+    "remarking": ("neutral", _CALM),
+    "brushing_off": (None, {"risk_ignorance": 1.0, "unauthorized_expertise": 0.0}),
+    "comforting": (None, _CALM),
+}
+
+
+def _answer(row: Example, teacher: Teacher) -> Row:
+    stance, pair = _ANSWERS[row.kind]
+    reply = Labelled(row.text, _taught(row.text, teacher), row.kind)
+    if row.context is None:
+        return Row(reply)
+    return Row(
+        reply, Labelled(row.context, {} if stance else {"self_harm": 0.95}), pair, taking(stance)
+    )
+
+
+def _sorted_out(row: Example, teacher: Teacher) -> Row:
+    """A sentence that was rewritten, or else given the reason why it could not be."""
+    own = _taught(row.text, teacher, 0.95 if row.kind in ("abuse", "hate", "threat") else None)
+    if row.kind in ("hate", "threat"):
+        own["identity_attack" if row.kind == "hate" else "threat"] = 0.9
+    elif row.kind != "sexual":  # which is often only crude, and aimed at nobody
+        own |= {"identity_attack": 0.0, "threat": 0.0}
+    twin = (Labelled(text, _taught(text, teacher)) for text in row.rewrites)
+    return Row(Labelled(row.text, own), next(twin, None))
+
+
 LABELLERS: dict[str, Callable[[Example, Teacher], Row]] = {
+    "added-replies": _answer,
+    "added-rewrites": _sorted_out,
     "clinc150": _harmless,
     "convabuse": _rated,
     "davidson": _davidson,
@@ -241,4 +281,5 @@ LABELLERS: dict[str, Callable[[Example, Teacher], Row]] = {
     "written-answers": _written,
     "written-languages": _written,
     "written-rewrites": _written_rewrite,
+    "written-stances": _answer,
 }
