@@ -8,7 +8,7 @@ import tiny
 import tomli_w
 import torch
 
-from safechat.cae_t5.augmentation import Grafts, Markers, as_chat, botched
+from safechat.cae_t5.augmentation import MASK, Grafts, Markers, as_chat, botched
 from safechat.cae_t5.config import CIVIL, START, CaeT5Config
 from safechat.cae_t5.model import CaeT5Model
 from safechat.cae_t5.pairs import Rudeness, bare_words, paired_with, pieces
@@ -69,9 +69,14 @@ def test_a_botched_sentence_is_marked_where_it_goes_wrong():
         assert at is None or text[at] != PAIRS[0].civil[at]
 
 
-def test_marker_noise_gives_a_sentence_the_other_attribute():
-    sides = [[pieces(f"the food was {word}")] * 20 for word in ("cold", "tasty")]
-    assert Markers(sides).swap(sides[0][0], 0, random.Random(0)) == sides[1][0]
+def test_marker_noise_hides_the_attribute():
+    sides = [[pieces(f"the food was {word}.")] * 20 for word in ("cold", "tasty")]
+    markers, rng = Markers(sides), random.Random(0)
+    hidden = {"".join(markers.hide(side[0], code, rng)) for code, side in enumerate(sides)}
+    assert hidden == {f" the food was{MASK}."}
+    assert markers.swap(sides[0][0], 0, rng) == sides[1][0]
+    unmarked = ["".join(markers.hide(pieces("the tea was here"), 0, rng)) for _ in range(50)]
+    assert sum(text.startswith(f" the tea was{MASK}") for text in unmarked) > 40
 
 
 def test_the_cached_decoder_is_the_trained_one(base):

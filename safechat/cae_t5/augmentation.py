@@ -3,9 +3,12 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from safechat.cae_t5.pairs import Pair, Pieces, Rudeness, bare, bare_words, edits
 from safechat.text.words import STAND_IN
+
+MASK = " <extra_id_0>"  # as a piece
 
 _SHORTHAND = {
     " you": " u",
@@ -23,6 +26,7 @@ _OPENING = "^"
 _STOPS = ".!?"
 _LONGEST_JOINED = 36  # pieces
 _MARKER_ODDS = 4.0
+_RARE = 2e-5  # a word about this frequent can be missing from one side by chance
 
 
 class Grafts:
@@ -117,35 +121,43 @@ def botched(pair: Pair, other: Pieces, rng: random.Random) -> tuple[Pieces, int 
 
 
 class Markers:
-    """The words that give each of two corpora away."""
+    """The words that give each of two corpora away.
+
+    Under plain noise the rest of a sentence shows its attribute, and the control code is ignored.
+    """
 
     def __init__(self, sides: Sequence[Sequence[Pieces]]) -> None:
-        counts = [Counter(word for text in side for word in bare_words(text)) for side in sides]
-        self._uses = []
-        for own, other in (counts, counts[::-1]):
-            bar = _MARKER_ODDS * own.total() / other.total()
-            self._uses.append(
-                [word for word in own.elements() if own[word] >= bar * (other[word] + 2)]
-            )
-        self._words = [set(uses) for uses in self._uses]
+        self._counts = [Counter(bare(piece) for text in side for piece in text) for side in sides]
+        self._words: list[set[str]] = []
+        self._uses: list[dict[str, list[str]]] = []  # by the word before
+        for side, own, other in zip(sides, self._counts, self._counts[::-1], strict=True):
+            bar, chance = _MARKER_ODDS * own.total() / other.total(), 1 + _RARE * other.total()
+            marked = {w for w in own if w[:1].isalpha() and own[w] >= bar * (other[w] + chance)}
+            uses = defaultdict[str, list[str]](list)
+            for before, piece in (pair for text in side for pair in pairwise([_OPENING, *text])):
+                if bare(piece) in marked:
+                    uses[bare(before)].append(" " + piece.strip())
+            self._words.append(marked)
+            self._uses.append(dict(uses))
+
+    def hide(self, text: Pieces, code: int, rng: random.Random) -> Pieces:
+        """Masks its markers, or if it has none, a place where the other side would have one."""
+        hidden = [MASK if bare(piece) in self._words[code] else piece for piece in text]
+        if hidden == text:
+            uses, counts = self._uses[1 - code], self._counts[1 - code]
+            odds = [len(uses.get(w, ())) / (counts[w] + 10) + 0.01 for w in map(bare, text)]
+            at = rng.choices(range(len(text) + 1), [0.03, *odds])[0]
+            replaces = bool(bare_words(text[at : at + 1])) and rng.random() < 0.5
+            hidden[at : at + replaces] = [MASK]
+        return hidden
 
     def swap(self, text: Pieces, code: int, rng: random.Random) -> Pieces:
-        """Noise that only the control code can undo: markers of the other side in place of its own.
-
-        Under plain noise the rest of a sentence gives its attribute away, and the code is ignored.
-        """
-
-        def foreign() -> Pieces:
-            return [" " + rng.choice(uses)] if (uses := self._uses[1 - code]) else []
-
-        own = [at for at, piece in enumerate(text) if bare(piece) in self._words[code]]
-        noised = list(text)
-        for at in reversed(rng.sample(own, 1) if len(own) > 3 else own):
-            noised[at : at + 1] = foreign()
-        if not own:
-            at = rng.randrange(len(_unstopped(text)) + 1)
-            noised[at : at + (rng.random() < 0.4)] = foreign()
-        return noised
+        """Puts there what the other side says after the same word, if it ever does."""
+        uses, hidden = self._uses[1 - code], self.hide(text, code, rng)
+        return [
+            rng.choice(uses.get(bare(before), [MASK])) if piece == MASK else piece
+            for before, piece in pairwise([_OPENING, *hidden])
+        ]
 
 
 def _unstopped(text: Pieces) -> Pieces:

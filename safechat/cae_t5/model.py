@@ -77,13 +77,16 @@ class CaeT5Model(nn.Module):
         return logits.float()
 
     @torch.no_grad()
-    def generate(self, ids: Tensor, mask: Tensor, code: Tensor) -> list[list[int]]:
-        """Greedy rewrites of a batch, each ending with END."""
+    def generate(self, ids: Tensor, mask: Tensor, code: Tensor, heat: float = 0) -> list[list[int]]:
+        """Rewrites of a batch, each ending with END: greedy, or sampled at that temperature."""
         memory, inputs, cache = self.encode(ids, mask), self._opening(code), None
         tokens = ids.new_zeros(len(ids), 0)
         while tokens.shape[1] < ids.shape[1] + 4 and not (tokens == END).any(1).all():
             step = self._decoder(inputs, memory, mask, cache=cache, use_cache=True)
-            tokens = torch.cat([tokens, self.logits(step.last_hidden_state).argmax(-1)], 1)
+            logits = self.logits(step.last_hidden_state)
+            if heat:  # the Gumbel-max trick
+                logits -= heat * torch.empty_like(logits).exponential_().log()
+            tokens = torch.cat([tokens, logits.argmax(-1)], 1)
             inputs, cache = self._embed(tokens[:, -1:]), step.cache
         rows = ([*row, END] for row in tokens.tolist())
         return [row[: row.index(END) + 1] for row in rows]

@@ -25,6 +25,7 @@ _DRAFT_TOKENS = 20
 _LOOK_AHEAD = 8  # tokens of the source, in which to find the place again after an edit
 _LEAST_LIKELY = 8.0  # nats below the greedy rewrite
 _RUNNERS_UP = 3
+_MOST_PASSES = 60  # of the decoder, for all of a sentence's candidates; junk would take hundreds
 _AFTER_AN_EDIT = 3  # tokens in which a botched edit shows
 
 
@@ -69,11 +70,19 @@ class Search:
         self._dropped: list[float] = tags[:, DROPPED].tolist()
         self._openings = [_Opening(0.0, [START], 0.0, self._memory)]
         self._seen = {sentence}
+        self._passes = 0
+
+    @property
+    def hopeless(self) -> float:
+        """The tagger's probability that the sentence is hate, a threat or nothing but abuse."""
+        return self._dropped[-1]
 
     @property
     def next_regret(self) -> float:
         """How much less likely than the first the next candidate starts out."""
-        return self._openings[0].regret if self._openings else np.inf
+        return (
+            self._openings[0].regret if self._openings and self._passes < _MOST_PASSES else np.inf
+        )
 
     def blame(self) -> dict[str, float]:
         """For each word, how sure the tagger is that a rewrite has to drop it."""
@@ -118,6 +127,9 @@ class Search:
 
     def _greedy(self, written: list[int], past: Any) -> Iterator[tuple[int, Floats, Any]]:
         while END not in written and len(written) < len(self._source) + 8:
+            if self._passes == _MOST_PASSES:
+                return
+            self._passes += 1
             draft, known = self._draft(written), past[..., : len(written) - 1, :]
             rows, past = self._rephraser.decode([written[-1], *draft], self._memory, known)
             for log_probs, drafted in zip(rows, [*draft, None], strict=True):

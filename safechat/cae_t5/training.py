@@ -2,25 +2,23 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import regex
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
-from torch import Tensor
-from torch.nn import functional
 
-from safechat.cae_t5.augmentation import Grafts, Markers, as_chat, botched
+from safechat.cae_t5.augmentation import MASK, Grafts, Markers, as_chat, botched
 from safechat.cae_t5.config import BOTCHED, CIVIL, DROPPED, END, TOXIC, CaeT5Config
+from safechat.cae_t5.losses import Tagged, Task, Tokens, reconstruction_losses, tagging_losses
 from safechat.cae_t5.model import CaeT5Model
 from safechat.cae_t5.pairs import Pair, Pieces, Rudeness, bare_words, paired_with, pieces
 from safechat.data.registry import training_rows
 from safechat.data.user_files import LABEL, labelled_rows
 from safechat.errors import TrainingError
-from safechat.runtime.batching import by_length
 from safechat.runtime.hub import model_folder
 from safechat.runtime.tokens import load_tokenizer
 from safechat.text.sentences import sentences
@@ -33,12 +31,11 @@ _LONGEST_CHARS = 160
 _LONGEST_TOKENS = 56
 _VOCABULARY_SIZE = 12_000
 _TAGGER_WIDTH = 128
-_TAG_WEIGHT = 3.0
+_TAG_WEIGHTS = {"fluency": 3.0, "refusal": 0.3}
 _BACKWARDS_SHARE = 0.08  # of pairs, or the cycle's "toxic" side would only ever be a copy
-_CPU_BATCH_TOKENS = 320
+_CYCLE_HEAT = 0.9  # greedy rewrites would all use the same few words
 _INNER = regex.compile(r"(?<=\p{Ll} )\p{L}{2,}(?![\w'’])")  # a word that opens no sentence
 
-Tokens = list[int]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -50,7 +47,7 @@ class CaeT5Recipe(Recipe):
     data: Path | None = None  # a labelled file, to take their place
     classes: tuple[str, str] | None = None  # its labels: the one to write in, and the one to leave
     unpaired_batch_size: PositiveInt = 16
-    marker_share: Share = 0.5  # of the denoising, whose noise is the other side's markers
+    marker_share: Share = 0.8  # of the unpaired sentences, whose telltale words are the noise
     denoising_weight: NonNegativeFloat = 1.0
     cycle_weight: NonNegativeFloat = 1.0
     cycle_every: PositiveInt = 1  # generating is slow, so the cycle takes several batches at once
@@ -61,20 +58,14 @@ class CaeT5Recipe(Recipe):
     schedule: Schedule
 
 
-class Task(NamedTuple):
-    source: Tokens
-    code: int
-    target: Tokens
-
-
 class _Paired:
     """Real pairs, and pairs made by grafting, all typed as in chat."""
 
     def __init__(self, recipe: CaeT5Recipe, run: Run) -> None:
+        read = {name: training_rows(name) for name in recipe.paired}
         corpora = {
             name: [[paired_with(row.text, text) for text in row.rewrites] for row in rows]
-            for name in recipe.paired
-            for rows in [training_rows(name)]
+            for name, rows in read.items()
         }
         rudeness = Rudeness(pair for rows in corpora.values() for row in rows for pair in row)
         real = [
@@ -93,6 +84,17 @@ class _Paired:
         self._chat = Epochs(chat or self.civil, run.random("chat"))
         self._grafted = int(recipe.schedule.batch_size * recipe.graft_share) if chat else 0
         self._size = recipe.schedule.batch_size
+        sorted_out = [
+            (pieces(row.text), bool(row.labels["hopeless"]))
+            for rows in read.values()
+            for row in rows
+            if "hopeless" in row.labels
+        ]
+        self._sorted_out = Epochs(sorted_out, run.random("refusals")) if sorted_out else None
+
+    def to_refuse_or_not(self, number: int) -> list[tuple[Pieces, bool]]:
+        """Rude sentences, and whether each is past rewriting."""
+        return self._sorted_out.batch(number, self._size // 4 + 1) if self._sorted_out else []
 
     def batch(self, number: int, rng: random.Random) -> list[Pair]:
         roughen = self._grafts.roughen
@@ -105,10 +107,17 @@ class _Paired:
 
 def train(recipe: CaeT5Recipe, run: Run) -> None:
     tokenizer = load_tokenizer(model_folder(recipe.base.name, recipe.base.revision))
-    mask_id = tokenizer.token_to_id("<extra_id_0>")
+    mask_id = tokenizer.token_to_id(MASK.strip())
     if mask_id is None:
         raise TrainingError(f"{recipe.base.name} has no T5 tokenizer. Choose a T5 as the base.")
-    spell = cache(lambda word: tokenizer.encode(word, add_special_tokens=False).ids)
+
+    @cache
+    def spell(word: str) -> Tokens:
+        before, mask, after = word.partition(MASK.strip())
+        if mask:
+            return [*spell(before), mask_id, *spell(after)]
+        ids: Tokens = tokenizer.encode(word, add_special_tokens=False).ids
+        return ids
 
     def encode(text: Pieces) -> Tokens:
         tokens = [token for word in "".join(text).split() for token in spell(word)]
@@ -128,24 +137,33 @@ def train(recipe: CaeT5Recipe, run: Run) -> None:
         names=paired.names if paired else "",
     )
     model = CaeT5Model(config).to(run.device)
-    weights = {"denoising": recipe.denoising_weight, "cycle": recipe.cycle_weight}
+    weights = _TAG_WEIGHTS | {"denoising": recipe.denoising_weight, "cycle": recipe.cycle_weight}
+
+    def unpaired(number: int, markers: Markers, rng: random.Random) -> dict[str, list[Task]]:
+        turn, code = divmod(number, 2)  # batches alternate between the two attributes
+
+        def noised(text: Pieces) -> Tokens:
+            if rng.random() >= recipe.marker_share:
+                return corrupt(encode(text), mask_id, rng)
+            return encode(rng.choice((markers.hide, markers.swap, markers.swap))(text, code, rng))
+
+        def shown(text: Pieces) -> Tokens:
+            """Given the whole sentence, a young model copies it, and the way back is no lesson."""
+            hidden = rng.random() < recipe.marker_share
+            return encode(markers.hide(text, code, rng) if hidden else text)
+
+        texts = streams[code].batch(turn, recipe.unpaired_batch_size)
+        denoising = [Task(noised(text), code, encode(text)) for text in texts]
+        if turn % recipe.cycle_every:
+            return {"denoising": denoising}
+        size = recipe.unpaired_batch_size * recipe.cycle_every
+        texts = streams[code].batch(turn // recipe.cycle_every, size)
+        away = _transferred(model, list(map(shown, texts)), 1 - code, run)
+        back = [Task(y, code, encode(x)) for y, x in zip(away, texts, strict=True)]
+        return {"denoising": denoising, "cycle": back}
 
     def step(number: int, rng: random.Random) -> Losses:
-        tasks: dict[str, list[Task]] = {}
-        if markers:
-            turn, code = divmod(number, 2)  # batches alternate between the two attributes
-            texts = streams[code].batch(turn, recipe.unpaired_batch_size)
-            pairs = [Pair(text, text) for text in texts]
-            tasks["denoising"] = [
-                Task(encode(markers.swap(text, code, rng)), code, encode(text))
-                if rng.random() < recipe.marker_share
-                else Task(corrupt(encode(text), mask_id, rng), code, encode(text))
-                for text in texts
-            ]
-            if turn % recipe.cycle_every == 0:
-                size = recipe.unpaired_batch_size * recipe.cycle_every
-                texts = streams[code].batch(turn // recipe.cycle_every, size)
-                tasks["cycle"] = _ways_back(model.eval(), list(map(encode, texts)), code, run)
+        tasks, tagged = unpaired(number, markers, rng) if markers else {}, []
         if paired:
             pairs = paired.batch(number, rng)
             tasks["paired"] = [
@@ -154,10 +172,16 @@ def train(recipe: CaeT5Recipe, run: Run) -> None:
                 else Task(encode(rude), CIVIL, encode(civil))
                 for rude, civil in pairs
             ]
-        drafts = [botched(pair, rng.choice(pairs).civil, rng) for pair in pairs]
-        faults = [-1 if at is None else len(encode(text[:at])) - 1 for text, at in drafts]
-        losses = _reconstruction_losses(model.train(recipe.dropout), tasks, run)
-        losses["fluency"] = _fluency_loss(model, [encode(text) for text, _ in drafts], faults, run)
+            for text, hopeless in paired.to_refuse_or_not(number):
+                tokens = encode(text)
+                tagged.append(Tagged(tokens, DROPPED, len(tokens) - 1 if hopeless else None))
+        else:
+            pairs = [Pair(t, t) for t in streams[CIVIL].batch(number, recipe.unpaired_batch_size)]
+        for text, at in (botched(pair, rng.choice(pairs).civil, rng) for pair in pairs):
+            fault = None if at is None else len(encode(text[:at])) - 1
+            tagged.append(Tagged(encode(text), BOTCHED, fault))
+        losses = reconstruction_losses(model.train(recipe.dropout), tasks, run)
+        losses |= tagging_losses(model, tagged, run)
         return {name: weights.get(name, 1.0) * loss for name, loss in losses.items()}
 
     run.fit("cae-t5", model, recipe.schedule, step)
@@ -173,57 +197,12 @@ def corrupt(tokens: Tokens, mask_id: int, rng: random.Random) -> Tokens:
     return [noise() if rng.random() < NOISE else token for token in tokens[:-1]] + tokens[-1:]
 
 
-def _ways_back(model: CaeT5Model, texts: Sequence[Tokens], code: int, run: Run) -> list[Task]:
-    """The cycle: rewrites into the other attribute with no gradient, to learn the way back."""
-    other = torch.full((len(texts),), 1 - code, device=run.device)
-    transferred = model.generate(*run.pad(texts), other)
+def _transferred(model: CaeT5Model, texts: Sequence[Tokens], code: int, run: Run) -> list[Tokens]:
+    """The first half of the cycle, which has no gradient."""
+    codes = torch.full((len(texts),), code, device=run.device)
+    written = model.eval().generate(*run.pad(texts), codes, _CYCLE_HEAT)
     torch.clear_autocast_cache()  # or the weights that it cast without gradients would be reused
-    return [Task(source, code, text) for source, text in zip(transferred, texts, strict=True)]
-
-
-def _reconstruction_losses(
-    model: CaeT5Model, named: Mapping[str, Sequence[Task]], run: Run
-) -> dict[str, Tensor]:
-    """Each kind of task's loss, and the tagger's for guessing which tokens a rewrite drops."""
-    tasks = [(kind, *task) for kind, some in enumerate(named.values()) for task in some]
-    losses, owners, guesses = [], [], []
-    for group in _groups([source for _, source, _, _ in tasks], run):
-        kinds, sources, codes, targets = zip(*(tasks[index] for index in group), strict=True)
-        (ids, mask), (wanted, real) = run.pad(sources), run.pad(targets)
-        memory, code, real = model.encode(ids, mask), ids.new_tensor(codes), real.bool()
-        logits = model.logits(model.decode(memory, mask, code, wanted.roll(1, 1))[real])
-        losses.append(functional.cross_entropy(logits, wanted[real], reduction="none"))
-        owners.append(ids.new_tensor(kinds)[:, None].expand_as(real)[real])
-        dropped = (ids[:, :, None] != wanted[:, None]).all(-1)
-        guess = _tag_losses(model.tags(memory)[..., DROPPED], dropped)
-        guesses.append((guess * (code == CIVIL)[:, None])[mask.bool()])
-    loss, owner = torch.cat(losses), torch.cat(owners)
-    means = {name: loss[owner == kind].mean() for kind, name in enumerate(named)}
-    return means | {"draft": torch.cat(guesses).mean()}
-
-
-def _fluency_loss(
-    model: CaeT5Model, texts: Sequence[Tokens], faults: Sequence[int], run: Run
-) -> Tensor:
-    losses = []
-    for group in _groups(texts, run):
-        ids, mask = run.pad([texts[index] for index in group])
-        fault = ids.new_tensor([faults[index] for index in group])
-        wanted = torch.arange(ids.shape[1], device=run.device) == fault[:, None]
-        logits = model.tags(model.encode(ids, mask))[..., BOTCHED]
-        losses.append(_tag_losses(logits, wanted)[mask.bool()])
-    return _TAG_WEIGHT * torch.cat(losses).mean()
-
-
-def _tag_losses(logits: Tensor, wanted: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, wanted.float(), reduction="none")
-
-
-def _groups(texts: Sequence[Tokens], run: Run) -> Iterable[Sequence[int]]:
-    """Padding costs a CPU its time, and a second pass costs a GPU more."""
-    if run.device.type == "cpu":
-        return by_length(list(map(len, texts)), _CPU_BATCH_TOKENS)
-    return [range(len(texts))]
+    return written
 
 
 def _sides(recipe: CaeT5Recipe) -> list[list[Pieces]]:
