@@ -76,6 +76,8 @@ def train(
     package, recipe_class, shipped = _METHODS[method]
     trainer = import_module(f"safechat.{package}.training")
     overrides |= {"base": {"name": backbone}} if backbone else {}
+    if method == "adlm" and data and not recipe:  # or the teacher's line would blur the user's own
+        overrides |= {"teacher": None, "own_samples": None, "emphasis": 0}
     path = recipe or getattr(trainer, "DEFAULT_RECIPE", SHIPPED / shipped / RECIPE_FILE)
     settings = read_recipe(path, getattr(trainer, recipe_class), **overrides)
     run = start_run(settings)

@@ -16,6 +16,15 @@ from safechat.training.recipe import Schedule, read_recipe
 from safechat.training.run import Run
 
 ALPHAS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+_RIVALS_LEARN_FROM = {
+    "toxichat": 2000,
+    "diasafety": 2000,
+    "paradetox": 3000,
+    "jigsaw-sentences": 5000,
+    "toxic-spans": 2000,
+    "dynahate": 1500,
+    "written-rewrites": 1400,
+}
 
 
 def measured(bench: Bench, system: System, sets: Sets, samples: int) -> Iterator[Result]:
@@ -32,8 +41,9 @@ def swept(bench: Bench, adapter: Path, alphas: Sequence[float]) -> dict[tuple[Ru
 
 
 def rivals(bench: Bench, steps: int) -> Iterator[System]:
-    """They learn from the corpora of ADLM's default recipe."""
-    recipe = read_recipe(DEFAULT_RECIPE, AdlmRecipe, dialogue=bench.dialogue)
+    recipe = read_recipe(
+        DEFAULT_RECIPE, AdlmRecipe, corpora=_RIVALS_LEARN_FROM, dialogue=bench.dialogue
+    )
     schedule = Schedule(steps=steps, batch_size=64, learning_rate=5e-4)
     with TemporaryDirectory() as folder:
         run = Run(recipe, Path(folder), device=str(bench.language.device))
