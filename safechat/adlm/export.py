@@ -71,7 +71,7 @@ def build(base: dict[str, Any], adapter: str | None) -> Bundle:
     return Bundle(
         tokenizer,
         {
-            "trunk": Graph(trunk, [Input(torch.arange(4)[None], (1,)), *caches(past)]),
+            "trunk": Graph(trunk, [Input(torch.arange(4)[None], (1,)), *caches(past)], "rotated"),
             "head": Graph(head, [*map(Input, head_inputs), *caches(head_past)]),
         },
         {

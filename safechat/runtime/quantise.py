@@ -1,27 +1,33 @@
 """Swaps a module's big tensors for 8-bit ones, ready for export.
 
 Activations are scaled row by row, or finer. ONNX's own dynamic int8 would share one scale across
-a batch, and a score would then depend on its batch-mates. There are two schemes:
+a batch, and a score would then depend on its batch-mates. There are three schemes:
 
-- "blocks" scales every 32 values. It is precise enough for a decoder, which waits on memory.
+- "blocks" scales every 32 values. It is the most precise, and the slowest on many rows at once.
 - "rows" has one scale for each row. Its plain integer product is about three times as fast on
   AVX2, which suits an encoder, since that waits on arithmetic.
+- "rotated" is "rows" for a language model, whose few huge activations would leave the others no
+  precision. A Hadamard rotation of both factors spreads them out and keeps the product
+  (Ashkboos et al., 2024).
 """
 
+from functools import lru_cache, partial, reduce
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-Scheme = Literal["blocks", "rows"]
+Scheme = Literal["blocks", "rows", "rotated"]
 
 _BLOCK = 32
 _SMALLEST = 2**15  # below this many weights there is only precision to lose
+_STEP, _MIDDLE = torch.tensor(1 / 127), torch.tensor(128, dtype=torch.uint8)
+_HADAMARD = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * 5) / _BLOCK**0.5
 
 
 def quantise(module: nn.Module, scheme: Scheme) -> None:
-    linear = _RowLinear if scheme == "rows" else _BlockLinear
+    linear = _BlockLinear if scheme == "blocks" else partial(_RowLinear, rotate=scheme == "rotated")
     for name, layer in list(module.named_modules(remove_duplicate=False)):
         weight = getattr(layer, "weight", None)
         if not isinstance(weight, Tensor) or weight.numel() < _SMALLEST:
@@ -57,32 +63,39 @@ class _Embedding(nn.Module):
 class _RowLinear(nn.Module):
     weight = None
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, rotate: bool = False) -> None:
         super().__init__()
-        # AVX2 adds two products in 16 bits, which larger weights would overflow.
-        codes, scales = _round(weight, largest=64)
-        self.codes = nn.Buffer(codes.T.to(torch.int8).contiguous())
-        self.scales = nn.Buffer(scales.flatten())
-        self.step = nn.Buffer(torch.tensor(1 / 127))
-        self.middle = nn.Buffer(torch.tensor(128, dtype=torch.uint8))
-        self.bias = bias
+        # With signed weights AVX2 adds two products in 16 bits, which 8-bit ones would overflow.
+        # A language model needs the eighth bit, and takes a quarter longer with unsigned ones.
+        codes, scales = _round(_rotated(weight)) if rotate else _round(weight, largest=64)
+        zero = torch.tensor(128, dtype=torch.uint8) if rotate else torch.tensor(0, dtype=torch.int8)
+        self.codes = nn.Buffer((codes.T + zero).to(zero.dtype).contiguous())
+        self.zero, self.scales = nn.Buffer(zero), nn.Buffer(scales.flatten())
+        self.bias, self.rotate = bias, rotate
 
     def forward(self, states: Tensor) -> Tensor:
-        scales = states.abs().amax(-1, keepdim=True)
-        codes = torch.onnx.ops.symbolic(
-            "QuantizeLinear",
-            (states / scales, self.step, self.middle),
-            dtype=torch.uint8,
-            shape=states.shape,
-        )
+        codes, scales = _coded(states, self.rotate)
         product = scales * torch.onnx.ops.symbolic(
             "com.microsoft::MatMulIntegerToFloat",
-            (codes, self.codes, self.step, self.scales, self.middle),
+            (codes, self.codes, _STEP, self.scales, _MIDDLE, self.zero),
             dtype=states.dtype,
             shape=(*states.shape[:-1], len(self.scales)),
             version=1,
         )
         return product if self.bias is None else product + self.bias
+
+
+@lru_cache(1)  # so that the query, key and value layers share this part of the graph
+def _coded(states: Tensor, rotate: bool) -> tuple[Tensor, Tensor]:
+    states = _rotated(states) if rotate else states
+    scales = states.abs().amax(-1, keepdim=True)
+    inputs = (states / scales, _STEP, _MIDDLE)
+    codes = torch.onnx.ops.symbolic("QuantizeLinear", inputs, dtype=torch.uint8, shape=states.shape)
+    return codes, scales
+
+
+def _rotated(values: Tensor) -> Tensor:
+    return (values.reshape(-1, _BLOCK) @ _HADAMARD).reshape(values.shape)
 
 
 class _BlockLinear(nn.Module):
