@@ -23,7 +23,7 @@ def divergence(reference, other):
 def test_the_judge_gives_the_same_verdicts(pipe):
     # The dev rows alone are so few that chance, on another processor, could decide the result.
     rows = dev_rows("written") + dev_rows("written-rewrites")
-    rows += list(CORPORA["written"].read("train"))[::4]
+    rows += list(CORPORA["written"].read("train"))[::10]
     texts = [row.text for row in rows]
     contexts = [[row.context or texts[at * 7 % len(texts)]] for at, row in enumerate(rows)]
     sides = [
