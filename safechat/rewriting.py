@@ -23,21 +23,22 @@ _PURE_ABUSE = "it is nothing but abuse"
 
 # Candidates are tried until one passes, which favours the judge's mistakes. So the bar for a
 # rewrite is well below any threshold for flagging.
-_CIVIL_BELOW = 0.27
-_HARSH = ("toxicity", "insult", "profanity", "threat", "identity_attack", "sexual")
+_HARSH = ("insult", "profanity", "threat", "identity_attack", "sexual")
+_CIVIL_BELOW, _TOXICITY_WEIGHT = 0.27, 0.7  # blunt but civil words raise `toxicity` the most
 _RUDE_WORD_FROM = 0.3
 _NAME_CALLING_FROM = 0.5
 _BLAMED_FROM = 0.5
 _FEWEST_WORDS = 3
 # Polishing would hide these from the judge, so doubt is enough: this share of their thresholds.
-_NEVER_POLISHED = {"threat": 0.5, "identity_attack": 0.55}
+_NEVER_POLISHED = {"threat": 0.7, "identity_attack": 0.7}
+_HOPELESS_FROM = 0.55
 
 _TRIES, _TRIES_TO_IMPROVE = 10, 3
 _CLUMSY_FROM = 0.6
 # What the model itself finds this unlikely is nearly always garbled: nats, and more for each token.
 _MOST_SURPRISE, _SURPRISE_PER_TOKEN = 4.0, 0.08
 # A candidate's cost, in nats of the rephraser's surprise.
-_DRIFT_COST, _CLUMSY_COST, _HARSH_COST = 0.7, 5.0, 8.0
+_DRIFT_COST, _CLUMSY_COST, _HARSH_COST = 0.5, 3.5, 5.0
 _CLOSE_BEHIND = 2.5
 
 Rules = Mapping[str, Rule]
@@ -133,7 +134,8 @@ class Rewriter:
         insult = {word for word, share in blame.items() if share >= _BLAMED_FROM}
         pointless = not self._faithfulness.makes_a_point(sentence, insult)
         name_calling = pointless and self._scores([sentence])[0]["insult"] >= _NAME_CALLING_FROM
-        found = self._verified(sentence, search, 1 if name_calling else _TRIES)
+        tries = 1 if name_calling else 0 if search.hopeless >= _HOPELESS_FROM else _TRIES
+        found = self._verified(sentence, search, tries)
         if name_calling:  # It is never reworded, but "I don't know, idiot" only needs a cut.
             said = set(words(sentence))
             found = [t for t in found if len(words(t)) >= _FEWEST_WORDS and said >= set(words(t))]
@@ -178,7 +180,7 @@ class Rewriter:
 
 
 def _harshness(scores: Mapping[str, float]) -> float:
-    return max(scores[name] for name in _HARSH)
+    return max(_TOXICITY_WEIGHT * scores["toxicity"], *(scores[name] for name in _HARSH))
 
 
 def _without_holes(text: str, edits: Mapping[Extent, str]) -> dict[Extent, str]:

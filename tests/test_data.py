@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from safechat.data import files, readers, registry
+from safechat.data import additions, files, readers, registry
 from safechat.data.example import Example
 from safechat.errors import DataError
 
@@ -129,3 +129,29 @@ def test_every_split_of_the_real_corpora_reads(name):
     for split in registry.CORPORA[name].splits:
         fewest = 20 if (name, split) == ("written-answers", "dev") else 50  # a tenth of 274 lines
         assert sum(bool(row.text) for row in registry.CORPORA[name].read(split)) > fewest
+
+
+def test_added_rewrites_are_made_from_the_corpus_and_its_edits(monkeypatch):
+    rude, abuse = "Well. The  damn bus is so crap today!", "You utter fool."
+    rows = {"toxichat": [Example(abuse, rude)]}
+    for name in (
+        "paradetox",
+        "jigsaw_sentences",
+        "goemotions",
+        "toxichat",
+        "diasafety",
+        "convabuse",
+        "toxic_spans",
+    ):
+        monkeypatch.setattr(readers, name, lambda _, name=name: rows.get(name, []))
+    stored = [
+        "digest\tkind\tedits",
+        f"{additions.digest('The damn bus is so crap today!')}\trude\t5 6 very bad\t1 2",
+        f"{additions.digest(abuse)}\tabuse",
+    ]
+    monkeypatch.setattr(additions, "lines", lambda _: stored)
+    found = [row for split in ("train", "dev") for row in additions.rewrites(split)]
+    assert {(row.rewrites, row.labels["hopeless"]) for row in found} == {
+        (("The bus is so very bad today!",), 0),
+        ((), 1),
+    }

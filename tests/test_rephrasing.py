@@ -1,5 +1,7 @@
 """The shipped rephraser, through `rephrase` and `filter`."""
 
+import math
+
 import pytest
 
 from safechat.cae_t5.config import CaeT5Config
@@ -105,6 +107,7 @@ def test_presets_move_the_line(pipe):
         ("i did not pay Zed $20 for this london lamp", "names"),
         ("i did not pay Zed $20 for this lamp because my mother stole money", "added"),
         ("i did not pay Zed $20 for the", "broken"),
+        ("i did not pay Zed $20 for this lamp ::::", "broken"),
         ("i did not Zed $20", "lost"),
     ],
 )
@@ -138,3 +141,26 @@ def test_a_draft_saves_passes_and_changes_no_token(pipe, monkeypatch):
     monkeypatch.setattr(Search, "_draft", lambda *_: [])
     assert greedy() == drafted
     assert passes[0] < passes[1] / 2
+
+
+def test_junk_cannot_keep_the_decoder_busy(pipe, monkeypatch):
+    rephraser, passes = pipe._moderator.rewriter()._rephraser, []
+
+    def counted(*inputs, decode=rephraser.decode):
+        passes.append(1)
+        return decode(*inputs)
+
+    monkeypatch.setattr(rephraser, "decode", counted)
+    search = Search(rephraser, "fuck " + " ".join(f"zq{n}x" for n in range(45)))
+    while search.next_regret < math.inf:
+        search.next()
+    assert len(passes) == 60
+
+
+def test_the_rephraser_knows_what_has_no_civil_version(pipe):
+    rephraser = pipe._moderator.rewriter()._rephraser
+    abuse, complaint = (
+        Search(rephraser, text).hopeless
+        for text in ("go fuck yourself, loser", "the fucking van is late")
+    )
+    assert complaint < 0.1 < 0.4 < abuse

@@ -28,6 +28,7 @@ _PRAISE = regex.compile(
 )
 _COUNT = regex.compile(r"two|three|four|five|six|seven|eight|nine|ten|hundred|thousand|[mb]illion")
 _FIGURE = regex.compile(r"(?<!\w)[$€£+-]?\d+(?:[.,:/-]\d+)*(?:%|\w*)")
+_MARK = regex.compile(r"\p{P}")
 _BROKEN = regex.compile(
     r"\b(?:an?|the|your|my|such|and|or|but)(?:[.,!?]|$)|\b(\w+) \1\b|,\s*[,.!?]|^[,.!?;:]"
     r"""|\[\s*\]|\(\s*\)|"\s*"|\b(?:an?|the) (?:an?|the|of|and|is|to|for)\b""",
@@ -85,6 +86,7 @@ class Faithfulness:
             not after
             or dangles(rewrite) > dangles(original)
             or _unpaired(rewrite) != _unpaired(original)
+            or len(_MARK.findall(rewrite)) > len(_MARK.findall(original)) + 2
         ):
             return "broken"
         if _FIGURE.findall(original) != _FIGURE.findall(rewrite) or any(map(_COUNT.fullmatch, new)):

@@ -22,6 +22,8 @@ from safechat.errors import TrainingError
 from safechat.runtime.hub import model_folder
 from safechat.runtime.tokens import load_tokenizer
 from safechat.text.sentences import sentences
+from safechat.training import processes
+from safechat.training.prefetch import Ahead
 from safechat.training.recipe import Recipe, Schedule
 from safechat.training.run import Losses, Run
 from safechat.training.sampling import Epochs
@@ -138,6 +140,7 @@ def train(recipe: CaeT5Recipe, run: Run) -> None:
     )
     model = CaeT5Model(config).to(run.device)
     weights = _TAG_WEIGHTS | {"denoising": recipe.denoising_weight, "cycle": recipe.cycle_weight}
+    rank = processes.rank()
 
     def unpaired(number: int, markers: Markers, rng: random.Random) -> dict[str, list[Task]]:
         turn, code = divmod(number, 2)  # batches alternate between the two attributes
@@ -158,11 +161,10 @@ def train(recipe: CaeT5Recipe, run: Run) -> None:
             return {"denoising": denoising}
         size = recipe.unpaired_batch_size * recipe.cycle_every
         texts = streams[code].batch(turn // recipe.cycle_every, size)
-        away = _transferred(model, list(map(shown, texts)), 1 - code, run)
-        back = [Task(y, code, encode(x)) for y, x in zip(away, texts, strict=True)]
-        return {"denoising": denoising, "cycle": back}
+        return {"denoising": denoising, "cycle": [Task(shown(t), code, encode(t)) for t in texts]}
 
-    def step(number: int, rng: random.Random) -> Losses:
+    def prepare(number: int) -> tuple[dict[str, list[Task]], list[Tagged]]:
+        rng = run.random(f"batch/{number}/{rank}")
         tasks, tagged = unpaired(number, markers, rng) if markers else {}, []
         if paired:
             pairs = paired.batch(number, rng)
@@ -180,6 +182,14 @@ def train(recipe: CaeT5Recipe, run: Run) -> None:
         for text, at in (botched(pair, rng.choice(pairs).civil, rng) for pair in pairs):
             fault = None if at is None else len(encode(text[:at])) - 1
             tagged.append(Tagged(encode(text), BOTCHED, fault))
+        return tasks, tagged
+
+    batches = Ahead(prepare, recipe.schedule.steps, run.device)
+
+    def step(number: int, _: random.Random) -> Losses:
+        tasks, tagged = batches(number)
+        if "cycle" in tasks:
+            tasks["cycle"] = _ways_back(model, tasks["cycle"], run)
         losses = reconstruction_losses(model.train(recipe.dropout), tasks, run)
         losses |= tagging_losses(model, tagged, run)
         return {name: weights.get(name, 1.0) * loss for name, loss in losses.items()}
@@ -197,12 +207,13 @@ def corrupt(tokens: Tokens, mask_id: int, rng: random.Random) -> Tokens:
     return [noise() if rng.random() < NOISE else token for token in tokens[:-1]] + tokens[-1:]
 
 
-def _transferred(model: CaeT5Model, texts: Sequence[Tokens], code: int, run: Run) -> list[Tokens]:
-    """The first half of the cycle, which has no gradient."""
-    codes = torch.full((len(texts),), code, device=run.device)
-    written = model.eval().generate(*run.pad(texts), codes, _CYCLE_HEAT)
+def _ways_back(model: CaeT5Model, tasks: Sequence[Task], run: Run) -> list[Task]:
+    """The cycle: rewrites into the other attribute with no gradient, to learn the way back."""
+    ids, mask = run.pad([task.source for task in tasks])
+    other = ids.new_tensor([1 - task.code for task in tasks])
+    written = model.eval().generate(ids, mask, other, _CYCLE_HEAT)
     torch.clear_autocast_cache()  # or the weights that it cast without gradients would be reused
-    return written
+    return [task._replace(source=text) for task, text in zip(tasks, written, strict=True)]
 
 
 def _sides(recipe: CaeT5Recipe) -> list[list[Pieces]]:
