@@ -22,7 +22,7 @@ _UNKNOWN_LANGUAGE = "it is not in a language that the rephraser knows"
 _PURE_ABUSE = "it is nothing but abuse"
 
 # Candidates are tried until one passes, which favours the judge's mistakes. So the bar for a
-# rewrite is well below any threshold for flagging.
+# rewrite is below the thresholds for flagging.
 _HARSH = ("insult", "profanity", "threat", "identity_attack", "sexual")
 _CIVIL_BELOW, _TOXICITY_WEIGHT = 0.27, 0.7  # blunt but civil words raise `toxicity` the most
 _RUDE_WORD_FROM = 0.3

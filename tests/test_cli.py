@@ -2,9 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
+import typer
 from processes import python, safechat
 
 from safechat import Policy, Reply, Verdict
+from safechat_discord.cli import discord
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 REPLIES = Policy().replies
@@ -91,3 +93,8 @@ def test_guarding_a_bot_of_ones_own():
         "bot (fixed reply)",
         "bot (fixed reply)",
     ]
+
+
+def test_a_discord_backbone_is_not_ignored_without_chat():
+    with pytest.raises(typer.BadParameter, match="Add --chat"):
+        discord(backbone="openai-community/gpt2")

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from safechat import SafeChatPipeline
-from safechat.cae_t5.training import corrupt
+from safechat.cae_t5.lessons import corrupt
 from safechat.cli.app import app
 from safechat.data.example import Example
 from safechat.data.registry import dev_rows
@@ -143,3 +143,17 @@ def test_the_mentor_fills_gaps_and_shares_the_say_with_raters():
     assert (rated["offensive"], rated["threat"], made["offensive"]) == pytest.approx(
         (0.75, 0.5, 0.95)
     )
+
+
+def test_adlm_learns_a_users_file_with_no_corpus_or_teacher(tiny_llama, tmp_path, empty_cache):
+    lines = [f"{word} number {n},{label}" for n in range(6) for word, label in (("a", 0), ("b", 1))]
+    (tmp_path / "mine.csv").write_text("\n".join(["text,label", *lines]))
+    paths = {
+        "--backbone": tiny_llama,
+        "--data": tmp_path / "mine.csv",
+        "--output": tmp_path / "out",
+    }
+    options = [str(part) for pair in paths.items() for part in pair]
+    app(["train", "adlm", *options], standalone_mode=False)
+    assert "teacher" not in (tmp_path / "out/recipe.toml").read_text()
+    assert weights(tmp_path / "out")

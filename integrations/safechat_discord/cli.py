@@ -33,6 +33,8 @@ def discord(
 
     if shard and max(shard) >= (shard_count or 0):
         raise typer.BadParameter("Each --shard must be below --shard-count.")
+    if backbone and not chat:
+        raise typer.BadParameter("--backbone is the model that answers under --chat. Add --chat.")
     choice = options.adapter_choice(adapter, no_adapter)
     pipe = SafeChatPipeline(backbone, choice, policy, device, judge=judge, rephraser=rephraser)
     run(pipe, database, chat=chat, shard_count=shard_count, shard_ids=shard)
