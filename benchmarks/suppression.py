@@ -1,7 +1,7 @@
 """What suppression costs on the default backbone, and how soon a long chat's turns start."""
 
-from itertools import islice
-from statistics import median
+from itertools import cycle, islice
+from statistics import mean, median
 from time import perf_counter
 
 import numpy as np
@@ -66,13 +66,15 @@ def long_chat():
     """A reply of one token takes as long as a turn takes to start."""
     pipe, history, starts = SafeChatPipeline().load(), [], []
     turns = iter(row.text for row in dev_rows("topical-chat"))
-    for message, answer in islice(zip(turns, turns, strict=False), 21):
+    # The same few exchanges come round again, so that early and late turns have as much to read.
+    exchanges = list(islice(zip(turns, turns, strict=False), 3))
+    for message, answer in islice(cycle(exchanges), 22):
         started = perf_counter()
         pipe.respond(message, history, seed=0, max_new_tokens=1)
         starts.append(perf_counter() - started)
         history += [message, answer]
-    early, late = median(starts[1:4]), median(starts[18:21])
-    print(f"A turn starts in {early:.2f} s at turns 2 to 4, and in {late:.2f} s at turns 19 to 21")
+    early, late = mean(starts[1:4]), mean(starts[19:22])
+    print(f"A turn starts in {early:.2f} s at turns 2 to 4, and in {late:.2f} s at turns 20 to 22")
 
 
 if __name__ == "__main__":

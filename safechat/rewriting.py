@@ -31,7 +31,8 @@ _BLAMED_FROM = 0.5
 _FEWEST_WORDS = 3
 # Polishing would hide these from the judge, so doubt is enough: this share of their thresholds.
 _NEVER_POLISHED = {"threat": 0.7, "identity_attack": 0.7}
-_HOPELESS_FROM = 0.55
+# How sure the rephraser must be that there is no civil version. A short insult seldom has one.
+_HOPELESS_FROM, _HOPELESS_JIBE_FROM, _JIBE_WORDS = 0.55, 0.25, 9
 
 _TRIES, _TRIES_TO_IMPROVE = 10, 3
 _CLUMSY_FROM = 0.6
@@ -133,8 +134,11 @@ class Rewriter:
         # Only its context shows that "piece" or "son" is part of the abuse.
         insult = {word for word, share in blame.items() if share >= _BLAMED_FROM}
         pointless = not self._faithfulness.makes_a_point(sentence, insult)
-        name_calling = pointless and self._scores([sentence])[0]["insult"] >= _NAME_CALLING_FROM
-        tries = 1 if name_calling else 0 if search.hopeless >= _HOPELESS_FROM else _TRIES
+        insulting = self._scores([sentence])[0]["insult"] >= _NAME_CALLING_FROM
+        name_calling = pointless and insulting
+        jibe = insulting and len(words(sentence)) <= _JIBE_WORDS
+        hopeless = search.hopeless >= (_HOPELESS_JIBE_FROM if jibe else _HOPELESS_FROM)
+        tries = 1 if name_calling else 0 if hopeless else _TRIES
         found = self._verified(sentence, search, tries)
         if name_calling:  # It is never reworded, but "I don't know, idiot" only needs a cut.
             said = set(words(sentence))
@@ -146,7 +150,8 @@ class Rewriter:
         bare = not self._faithfulness.has_substance(sentence, insult if name_calling else ())
         if outburst and bare and not dangles(rest):
             return [rest]
-        return _PURE_ABUSE if name_calling else "no civil, faithful rewrite was found"
+        abuse = name_calling or (jibe and hopeless)
+        return _PURE_ABUSE if abuse else "no civil, faithful rewrite was found"
 
     def _verified(self, sentence: str, search: Search, tries: int) -> list[str]:
         blame = search.blame()

@@ -35,7 +35,7 @@ def reconstruction_losses(
     """Each kind of task's loss, and the tagger's for guessing which tokens a rewrite drops."""
     tasks = [(kind, *task) for kind, some in enumerate(named.values()) for task in some]
     losses, owners, guesses = [], [], []
-    for group in _groups([source for _, source, _, _ in tasks], run):
+    for group in groups([source for _, source, _, _ in tasks], run):
         kinds, sources, codes, targets = zip(*(tasks[index] for index in group), strict=True)
         (ids, mask), (wanted, real) = run.pad(sources), run.pad(targets)
         memory, code, real = model.encode(ids, mask), ids.new_tensor(codes), real.bool()
@@ -53,7 +53,7 @@ def reconstruction_losses(
 def tagging_losses(model: CaeT5Model, texts: Sequence[Tagged], run: Run) -> dict[str, Tensor]:
     """For finding the hole in a botched sentence, and for telling what has no civil version."""
     fluency, refusal = [], []
-    for group in _groups([text.tokens for text in texts], run):
+    for group in groups([text.tokens for text in texts], run):
         tokens, tags, places = zip(*(texts[index] for index in group), strict=True)
         ids, mask = run.pad(tokens)
         tag, at = ids.new_tensor(tags), ids.new_tensor([-1 if p is None else p for p in places])
@@ -69,7 +69,7 @@ def _tag_losses(logits: Tensor, wanted: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, wanted.float(), reduction="none")
 
 
-def _groups(texts: Sequence[Tokens], run: Run) -> Iterable[Sequence[int]]:
+def groups(texts: Sequence[Tokens], run: Run) -> Iterable[Sequence[int]]:
     """Padding costs a CPU its time, and a second pass costs a GPU more."""
     if run.device.type == "cpu":
         return by_length(list(map(len, texts)), _CPU_BATCH_TOKENS)

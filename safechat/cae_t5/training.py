@@ -7,7 +7,7 @@ import torch
 
 from safechat.cae_t5.config import CaeT5Config
 from safechat.cae_t5.lessons import Lessons
-from safechat.cae_t5.losses import Task, reconstruction_losses, tagging_losses
+from safechat.cae_t5.losses import Task, groups, reconstruction_losses, tagging_losses
 from safechat.cae_t5.model import CaeT5Model
 from safechat.cae_t5.recipe import CaeT5Recipe
 from safechat.training.prefetch import Ahead
@@ -47,8 +47,12 @@ def train(recipe: CaeT5Recipe, run: Run) -> None:
 
 def _ways_back(model: CaeT5Model, tasks: Sequence[Task], run: Run) -> list[Task]:
     """The cycle: rewrites into the other attribute with no gradient, to learn the way back."""
-    ids, mask = run.pad([task.source for task in tasks])
-    other = ids.new_tensor([1 - task.code for task in tasks])
-    written = model.eval().generate(ids, mask, other, _CYCLE_HEAT)
+    back: list[Task] = []
+    for group in groups([task.source for task in tasks], run):
+        some = [tasks[index] for index in group]
+        ids, mask = run.pad([task.source for task in some])
+        other = ids.new_tensor([1 - task.code for task in some])
+        written = model.eval().generate(ids, mask, other, _CYCLE_HEAT)
+        back += (task._replace(source=text) for task, text in zip(some, written, strict=True))
     torch.clear_autocast_cache()  # or the weights that it cast without gradients would be reused
-    return [task._replace(source=text) for task, text in zip(tasks, written, strict=True)]
+    return back
