@@ -23,7 +23,7 @@ Scheme = Literal["blocks", "rows", "rotated"]
 _BLOCK = 32
 _SMALLEST = 2**15  # below this many weights there is only precision to lose
 _STEP, _MIDDLE = torch.tensor(1 / 127), torch.tensor(128, dtype=torch.uint8)
-_HADAMARD = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * 5) / _BLOCK**0.5
+_HADAMARD: Tensor = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * 5) / _BLOCK**0.5
 
 
 def quantise(module: nn.Module, scheme: Scheme) -> None:
