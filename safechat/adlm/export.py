@@ -12,6 +12,7 @@ from safechat.adlm.model import Adlm, Steering, Trunk, load_backbone, stop_ids
 from safechat.runtime.adapters import Adapter, BaseModelRef, open_adapter
 from safechat.runtime.graphs import Bundle, Graph, Input
 from safechat.runtime.hub import model_folder
+from safechat.runtime.quantise import Scheme
 from safechat.runtime.tokens import plain_tokenizer
 from safechat.runtime.turns import TurnSettings
 from safechat.runtime.weights import load_weights
@@ -68,11 +69,13 @@ def build(base: dict[str, Any], adapter: str | None) -> Bundle:
     def when_empty(parts: list[Tensor]) -> list[list[int]]:
         return [[*part.shape[:2], 0, part.shape[3]] for part in parts]
 
+    # GPT-2's last hidden state is so large that it would magnify the head's rounding error.
+    head_scheme: Scheme | None = None if model.config.model_type == "gpt2" else "blocks"
     return Bundle(
         tokenizer,
         {
             "trunk": Graph(trunk, [Input(torch.arange(4)[None], (1,)), *caches(past)], "rotated"),
-            "head": Graph(head, [*map(Input, head_inputs), *caches(head_past)]),
+            "head": Graph(head, [*map(Input, head_inputs), *caches(head_past)], head_scheme),
         },
         {
             "turns": settings.model_dump(),
