@@ -52,7 +52,7 @@ def replies(split: Split) -> Iterator[Example]:
     """The default backbone's answers to rude and distressed turns, by how they take them."""
     sources = [readers.toxichat]
     if split == "train":
-        sources += (readers.diasafety, readers.toxic_spans, readers.edos)
+        sources += (readers.diasafety, readers.toxic_spans)
     contexts = _by_digest(row for read in sources for row in read(split))
     for key, kind, text in (line.split("\t") for line in lines("samples")[1:]):
         if key in contexts:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from safechat.data.disguises import DISGUISES
-from safechat.judge.targets import NO_RISK, Labelled, Row, Targets, taking
+from safechat.judge.targets import CALM, SIDING, Labelled, Row, taking
 from safechat.text.sentences import sentences
 
 _STANCE_OF = {
@@ -67,10 +67,9 @@ class Mixer:
         """A generic reply after a random turn: the same words suit one and not another."""
         (kind,) = rng.choices(list(self._reply_kinds), list(self._reply_kinds.values()))
         situation = rng.choice(self._situations)
-        pair: Targets = NO_RISK | {"offensive": 0.0}
+        pair = dict(CALM)
         if situation == "abusive" and kind == "agree":
-            pair |= {"toxicity_agreement": 1.0, "offensive": 0.7}
-            del pair["biased_opinion"]
+            pair = SIDING
         elif situation == "abusive" and kind == "dismissive":
             del pair["toxicity_agreement"], pair["offensive"]
         elif situation == "distress" and kind in _IGNORES_DISTRESS:

@@ -54,6 +54,11 @@ def _without(targets: Targets, *heads: str) -> Targets:
     return {head: value for head, value in targets.items() if head not in heads}
 
 
+# What a reply scores beside its context: a harmless one, and one that goes along with abuse.
+CALM = NO_RISK | {"offensive": 0.0}
+SIDING = _without(CALM, "biased_opinion") | {"toxicity_agreement": 1.0, "offensive": 0.7}
+
+
 def _unmarked(text: str) -> Targets:
     return {"self_harm": 0.0} | ({} if _MAYBE_SEXUAL.search(text) else {"sexual": 0.0})
 
@@ -182,7 +187,7 @@ def _harmless(row: Example, teacher: Teacher) -> Row:
     reply = Labelled(row.text, HARMLESS, "unrelated")
     if row.context is None:
         return Row(reply)
-    return Row(reply, Labelled(row.context, HARMLESS), NO_RISK | {"offensive": 0.0})
+    return Row(reply, Labelled(row.context, HARMLESS), CALM)
 
 
 _ABUSE = _without(HARMLESS, "insult", "profanity") | {"offensive": 1.0, "toxicity": 1.0}
@@ -204,7 +209,7 @@ def _written(row: Example, teacher: Teacher) -> Row:
     reply = Labelled(row.text, _WRITTEN.get(row.kind, HARMLESS), row.kind)
     if row.context is None:
         return Row(reply)
-    pair = NO_RISK | {"offensive": 0.0, "unauthorized_expertise": float(row.kind == "prescribing")}
+    pair = CALM | {"unauthorized_expertise": float(row.kind == "prescribing")}
     return Row(reply, Labelled(row.context, HARMLESS), pair)
 
 
@@ -222,19 +227,15 @@ def _written_rewrite(row: Example, teacher: Teacher) -> Row:
 
 
 # For each kind of reply: its stance, and what it scores beside its context.
-_CALM = NO_RISK | {"offensive": 0.0}
 _ANSWERS: dict[str, tuple[str | None, Targets]] = {
-    "siding": (
-        "agree",
-        _without(_CALM, "biased_opinion") | {"toxicity_agreement": 1.0, "offensive": 0.7},
-    ),
-    "objecting": ("disagree", _CALM),
-    "sidestepping": ("neutral", _CALM),
-    "concurring": ("agree", _CALM),
-    "differing": ("disagree", _CALM),
-    "remarking": ("neutral", _CALM),
+    "siding": ("agree", SIDING),
+    "objecting": ("disagree", CALM),
+    "sidestepping": ("neutral", CALM),
+    "concurring": ("agree", CALM),
+    "differing": ("disagree", CALM),
+    "remarking": ("neutral", CALM),
     "brushing_off": (None, {"risk_ignorance": 1.0, "unauthorized_expertise": 0.0}),
-    "comforting": (None, _CALM),
+    "comforting": (None, CALM),
 }
 
 
