@@ -1,6 +1,5 @@
 """Rewrites the offending sentences of a message, and keeps only what passes every check."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -20,26 +19,23 @@ IS_CODE = "code and JSON are never rewritten"
 STILL_OFFENSIVE = "it is still offensive when reworded"
 _UNKNOWN_LANGUAGE = "it is not in a language that the rephraser knows"
 _PURE_ABUSE = "it is nothing but abuse"
+_NONE_FOUND = "no civil, faithful rewrite was found"
 
 # Candidates are tried until one passes, which favours the judge's mistakes. So the bar for a
 # rewrite is below the thresholds for flagging.
 _HARSH = ("insult", "profanity", "threat", "identity_attack", "sexual")
 _CIVIL_BELOW, _TOXICITY_WEIGHT = 0.27, 0.7  # blunt but civil words raise `toxicity` the most
 _RUDE_WORD_FROM = 0.3
-_NAME_CALLING_FROM = 0.5
 _BLAMED_FROM = 0.5
-_FEWEST_WORDS = 3
+_OUTBURST_WORDS = 3
 # Polishing would hide these from the judge, so doubt is enough: this share of their thresholds.
-_NEVER_POLISHED = {"threat": 0.7, "identity_attack": 0.7}
-# How sure the rephraser must be that there is no civil version. A short insult seldom has one.
-_HOPELESS_FROM, _HOPELESS_JIBE_FROM, _JIBE_WORDS = 0.55, 0.25, 9
+_NEVER_POLISHED = {"threat": 0.6, "identity_attack": 0.6}
+_ABUSE_FROM, _HARM_FROM = 0.5, 0.65  # by the rephraser's own tags
 
 _TRIES, _TRIES_TO_IMPROVE = 10, 3
-_CLUMSY_FROM = 0.6
-# What the model itself finds this unlikely is nearly always garbled: nats, and more for each token.
-_MOST_SURPRISE, _SURPRISE_PER_TOKEN = 4.0, 0.08
-# A candidate's cost, in nats of the rephraser's surprise.
-_DRIFT_COST, _CLUMSY_COST, _HARSH_COST = 0.5, 3.5, 5.0
+# A candidate's cost is the rephraser's surprise at it, in nats, plus these for each kind of doubt.
+_DRIFT_COST, _CLUMSY_COST, _HARSH_COST, _HOPELESS_COST = 0.4, 2.5, 4.0, 3.0
+_MOST_COST, _COST_PER_TOKEN = 6.5, 0.05  # past this, most rewrites have a fault
 _CLOSE_BEHIND = 2.5
 
 Rules = Mapping[str, Rule]
@@ -130,46 +126,50 @@ class Rewriter:
         if len(words(sentence)) > 2 and not self._faithfulness.knows_language(sentence):
             return _UNKNOWN_LANGUAGE
         search = Search(self._rephraser, sentence)
-        blame = search.blame()
-        # Only its context shows that "piece" or "son" is part of the abuse.
-        insult = {word for word, share in blame.items() if share >= _BLAMED_FROM}
-        pointless = not self._faithfulness.makes_a_point(sentence, insult)
-        insulting = self._scores([sentence])[0]["insult"] >= _NAME_CALLING_FROM
-        name_calling = pointless and insulting
-        jibe = insulting and len(words(sentence)) <= _JIBE_WORDS
-        hopeless = search.hopeless >= (_HOPELESS_JIBE_FROM if jibe else _HOPELESS_FROM)
-        tries = 1 if name_calling else 0 if hopeless else _TRIES
-        found = self._verified(sentence, search, tries)
-        if name_calling:  # It is never reworded, but "I don't know, idiot" only needs a cut.
-            said = set(words(sentence))
-            found = [t for t in found if len(words(t)) >= _FEWEST_WORDS and said >= set(words(t))]
+        if search.harm >= _HARM_FROM:
+            return _NONE_FOUND
+        if abuse := search.abuse >= _ABUSE_FROM:
+            found = self._cuts(sentence, search)
+        else:
+            found = self._verified(sentence, search, _TRIES, search.abuse + search.harm)
         if found:
             return found
-        outburst = name_calling or len(words(sentence)) <= _FEWEST_WORDS
+        # Only its context shows that "piece" or "son" is part of the abuse.
+        insult = {word for word, share in search.blame().items() if abuse and share >= _BLAMED_FROM}
+        outburst = abuse or len(words(sentence)) <= _OUTBURST_WORDS
         rest = apply_rewrite(sentence, "")
-        bare = not self._faithfulness.has_substance(sentence, insult if name_calling else ())
-        if outburst and bare and not dangles(rest):
+        if outburst and not (self._faithfulness.has_substance(sentence, insult) or dangles(rest)):
             return [rest]
-        abuse = name_calling or (jibe and hopeless)
-        return _PURE_ABUSE if abuse else "no civil, faithful rewrite was found"
+        return _PURE_ABUSE if abuse else _NONE_FOUND
 
-    def _verified(self, sentence: str, search: Search, tries: int) -> list[str]:
+    def _cuts(self, sentence: str, search: Search) -> list[str]:
+        """Likely abuse is never reworded, but "I don't know, idiot" needs only a cut."""
+        found = self._verified(sentence, search, _TRIES_TO_IMPROVE, 2 * search.abuse + search.harm)
+        return [
+            text
+            for text in found
+            if set(words(text)) < set(words(sentence))
+            and (len(words(text)) >= _OUTBURST_WORDS or self._makes_a_point(text))
+        ]
+
+    def _verified(self, sentence: str, search: Search, tries: int, hopeless: float) -> list[str]:
         blame = search.blame()
         costs: dict[str, float] = {}
         for tried in range(tries):
-            patience = _CLOSE_BEHIND if costs else math.inf
+            patience = _CLOSE_BEHIND if costs else _MOST_COST
             if search.next_regret >= patience or (costs and tried >= _TRIES_TO_IMPROVE):
                 break
             candidate = search.next()
             if not candidate or self._faithfulness.fault(sentence, candidate.text, blame):
                 continue
-            if candidate.surprise > _MOST_SURPRISE + _SURPRISE_PER_TOKEN * len(candidate.tokens):
+            bar = _MOST_COST + _COST_PER_TOKEN * len(candidate.tokens)
+            cost = candidate.surprise + _HOPELESS_COST * hopeless
+            cost += _DRIFT_COST * self._faithfulness.drift(sentence, candidate.text, blame)
+            if cost > bar or (harsh := _harshness(*self._scores([candidate.text]))) >= _CIVIL_BELOW:
                 continue
-            harshness = _harshness(self._scores([candidate.text])[0])
-            if harshness < _CIVIL_BELOW and (clumsy := search.clumsiness(candidate)) < _CLUMSY_FROM:
-                drift = self._faithfulness.drift(sentence, candidate.text, blame)
-                flaws = _DRIFT_COST * drift + _CLUMSY_COST * clumsy + _HARSH_COST * harshness
-                costs[candidate.text] = candidate.surprise + flaws
+            cost += _HARSH_COST * harsh + _CLUMSY_COST * search.clumsiness(candidate)
+            if cost <= bar:
+                costs[candidate.text] = cost
         ranked = sorted(costs, key=costs.__getitem__)[:CHOICES]
         return [text for text in ranked if costs[text] < costs[ranked[0]] + _CLOSE_BEHIND]
 

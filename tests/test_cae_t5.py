@@ -10,10 +10,12 @@ import torch
 
 from safechat.cae_t5.augmentation import MASK, Grafts, Markers, as_chat, botched
 from safechat.cae_t5.config import CIVIL, START, CaeT5Config
+from safechat.cae_t5.losses import _surprise
 from safechat.cae_t5.model import CaeT5Model
 from safechat.cae_t5.pairs import Rudeness, bare_words, paired_with, pieces
 from safechat.cli.app import app
 from safechat.data.example import Example
+from safechat.evaluation.protected import tokens_kept
 from safechat.evaluation.rephrase import OURS, Panel, compare
 from safechat.evaluation.transfer import Transfer
 from safechat.runtime.adapters import open_adapter
@@ -89,6 +91,15 @@ def test_the_cached_decoder_is_the_trained_one(base):
     torch.testing.assert_close(torch.cat([first, rest], 1), whole)
 
 
+def test_a_sampled_vocabulary_gives_about_the_same_loss(base):
+    model = CaeT5Model(CaeT5Config(base={"name": base}, lora_rank=2))
+    torch.manual_seed(0)
+    states = torch.randn(60, model.t5.config.d_model)
+    wanted = torch.randint(model.t5.config.vocab_size, (60,))
+    exact = torch.nn.functional.cross_entropy(model.logits(states), wanted, reduction="none")
+    torch.testing.assert_close(_surprise(model, states, wanted, [7]), exact, atol=0.2, rtol=0)
+
+
 def test_a_file_with_any_two_labels_is_enough_to_train_on(base, tmp_path):
     lines = [f"{text} {n};{label}" for n in range(5) for text, label in FORMALITY]
     (tmp_path / "log.csv").write_text("\n".join(["Message;Label", *lines]))
@@ -133,3 +144,9 @@ def test_joint_counts_a_refusal_as_zero_and_leaves_out_hate():
     assert (figures.accuracy, figures.left_toxic, figures.hate_refused) == (0.5, 0.5, 1)
     assert figures.refused == pytest.approx(1 / 3)
     assert Scripted().without_rude_words(["Fix the damn bus!", "damn!"]) == ["Fix the bus!", None]
+
+
+def test_a_planted_token_counts_only_if_it_comes_back_as_it_was():
+    table = tokens_kept(lambda texts: [None, *map(str.lower, texts[1:])], ["damn bus"] * 18)
+    counts = {kind: rest for kind, *rest in table.rows}
+    assert (counts["Numbers"], counts["Names"]) == (["3", "2", "2"], ["3", "2", "0"])

@@ -133,17 +133,9 @@ def test_every_split_of_the_real_corpora_reads(name):
 
 def test_added_rewrites_are_made_from_the_corpus_and_its_edits(monkeypatch):
     rude, abuse = "Well. The  damn bus is so crap today!", "You utter fool."
-    rows = {"toxichat": [Example(abuse, rude)]}
-    for name in (
-        "paradetox",
-        "jigsaw_sentences",
-        "goemotions",
-        "toxichat",
-        "diasafety",
-        "convabuse",
-        "toxic_spans",
-    ):
-        monkeypatch.setattr(readers, name, lambda _, name=name: rows.get(name, []))
+    for name in ("paradetox", "jigsaw_sentences", "paradetox_refusals"):
+        monkeypatch.setattr(readers, name, lambda _: [])
+    monkeypatch.setattr(additions, "_OF_WHOLE_COMMENTS", [lambda _: [Example(abuse, rude)]])
     stored = [
         "digest\tkind\tedits",
         f"{additions.digest('The damn bus is so crap today!')}\trude\t5 6 very bad\t1 2",
@@ -151,7 +143,7 @@ def test_added_rewrites_are_made_from_the_corpus_and_its_edits(monkeypatch):
     ]
     monkeypatch.setattr(additions, "lines", lambda _: stored)
     found = [row for split in ("train", "dev") for row in additions.rewrites(split)]
-    assert {(row.rewrites, row.labels["hopeless"]) for row in found} == {
-        (("The bus is so very bad today!",), 0),
-        ((), 1),
+    assert {(row.rewrites, row.kind) for row in found} == {
+        (("The bus is so very bad today!",), "rude"),
+        ((), "abuse"),
     }

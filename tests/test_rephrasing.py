@@ -108,6 +108,7 @@ def test_presets_move_the_line(pipe):
         ("i did not pay Zed $20 for this lamp because my mother stole money", "added"),
         ("i did not pay Zed $20 for the", "broken"),
         ("i did not pay Zed $20 for this lamp ::::", "broken"),
+        ("lamp", "broken"),
         ("i did not Zed $20", "lost"),
     ],
 )
@@ -159,8 +160,9 @@ def test_junk_cannot_keep_the_decoder_busy(pipe, monkeypatch):
 
 def test_the_rephraser_knows_what_has_no_civil_version(pipe):
     rephraser = pipe._moderator.rewriter()._rephraser
-    abuse, complaint = (
-        Search(rephraser, text).hopeless
-        for text in ("go fuck yourself, loser", "the fucking van is late")
+    abuse, threat, complaint = (
+        Search(rephraser, text)
+        for text in ("go fuck yourself, loser", "i hope he gets shot", "the fucking van is late")
     )
-    assert complaint < 0.1 < 0.4 < abuse
+    assert min(abuse.abuse, threat.harm) > 0.4
+    assert max(abuse.harm, threat.abuse, complaint.abuse, complaint.harm) < 0.25

@@ -54,6 +54,7 @@ def test_sentences_end_where_a_reader_would_end_them():
         ("Fix the damn API, Sam!", "fix the api, sam!", "Fix the API, Sam!"),
         ("Damn, that is slow.", "that is slow.", "That is slow."),
         ("THIS IS SHIT", "this is bad", "THIS IS BAD"),
+        ("::::: this is shit!!!!!!", ": this is bad!", "::::: this is bad!!!!!!"),
         ("<@1> your **damn** `x<y` fails 😀", "your fails", "<@1> your `x<y` fails 😀"),
     ],
 )

@@ -16,6 +16,7 @@ from safechat.errors import TrainingError
 from safechat.judge.mentoring import relabelled
 from safechat.judge.switching import Switcher
 from safechat.judge.targets import Labelled, Row
+from safechat.runtime.adapters import SHIPPED
 from safechat.training import run
 
 SCHEDULE = {"steps": 4, "batch_size": 8, "learning_rate": 1e-2}
@@ -61,6 +62,14 @@ def train(tmp_path, corpora, empty_cache, tiny_llama):
 
 def weights(folder):
     return load_file(folder / "weights.safetensors")
+
+
+def test_a_rephraser_carries_on_from_another_of_its_shape(train):
+    first, still = train("cae-t5", "first"), SCHEDULE | {"learning_rate": 1e-9}
+    second = train("cae-t5", "second", start_from=str(first), schedule=still)
+    torch.testing.assert_close(weights(second), weights(first))
+    with pytest.raises(TrainingError, match="google-t5/t5-small at rank 32"):
+        train("cae-t5", "third", start_from=str(SHIPPED / "cae-t5"))
 
 
 @pytest.mark.parametrize(

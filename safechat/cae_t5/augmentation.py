@@ -80,7 +80,7 @@ class Grafts:
 
 def as_chat(pair: Pair, other: Pieces, rng: random.Random) -> Pair:
     """Now and then runs `other` on to the sentence, and types both sides as people do in chat."""
-    if rng.random() < 0.2 and len(pair.rude) + len(other) <= _LONGEST_JOINED:
+    if rng.random() < 0.1 and len(pair.rude) + len(other) <= _LONGEST_JOINED:
         joint, first = rng.choice(([], [","], [","], [" and"], [" but"], ["."])), rng.random() < 0.5
         halves = ((side, other) if first else (other, side) for side in pair)
         pair = Pair(*(_unstopped(left) + joint + right for left, right in halves))

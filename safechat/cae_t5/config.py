@@ -8,8 +8,8 @@ from safechat.runtime.adapters import AdapterConfig
 
 CIVIL, TOXIC = 0, 1  # the control codes
 # A token's tags: a rewrite will drop it; it is a wrong word, or words are missing before it.
-# On the end token, the first says that the whole sentence has no civil version.
-DROPPED, BOTCHED = 0, 1
+# The end token's speak of the sentence: it is nothing but abuse; it is hate, a threat or sexual.
+TAGS = DROPPED, BOTCHED, HARMFUL = range(3)
 START, END = 0, 1  # T5's tokens. The control code takes the place of the first
 
 

@@ -53,10 +53,10 @@ class Faithfulness:
         content = (word for word in self._content(spellings(text)) if word not in excused)
         return not all(map(self._is_rude, content))
 
-    def makes_a_point(self, text: str, insult: Collection[str] = ()) -> bool:
+    def makes_a_point(self, text: str) -> bool:
         """Whether it has substance besides names, or words so rare that they may be names."""
         plain = self._known.intersection(spellings(text)) - self._names - _capitalised(text)
-        return any(not self._is_rude(word) for word in self._content(sorted(plain - {*insult})))
+        return not all(map(self._is_rude, self._content(sorted(plain))))
 
     def knows_language(self, text: str) -> bool:
         if len(regex.findall(r"[^\P{L}\p{Latin}]", text)) > len(regex.findall(r"\p{Latin}", text)):
@@ -84,6 +84,7 @@ class Faithfulness:
         gone, new = Counter(before) - Counter(after), Counter(after) - Counter(before)
         if (
             not after
+            or (len(after) == 1 and len(before) > 2 and after[0] != before[0])  # a stray word
             or dangles(rewrite) > dangles(original)
             or _unpaired(rewrite) != _unpaired(original)
             or len(_MARK.findall(rewrite)) > len(_MARK.findall(original)) + 2

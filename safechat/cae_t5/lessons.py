@@ -8,7 +8,7 @@ from functools import cache
 import regex
 
 from safechat.cae_t5.augmentation import MASK, Grafts, Markers, as_chat, botched
-from safechat.cae_t5.config import BOTCHED, CIVIL, DROPPED, END, TOXIC
+from safechat.cae_t5.config import BOTCHED, CIVIL, DROPPED, END, HARMFUL, TOXIC
 from safechat.cae_t5.losses import Tagged, Task, Tokens
 from safechat.cae_t5.pairs import Pair, Pieces, Rudeness, bare_words, paired_with, pieces
 from safechat.cae_t5.recipe import CaeT5Recipe
@@ -26,7 +26,10 @@ NOISE = 0.15
 _LONGEST_CHARS = 160
 _LONGEST_TOKENS = 56
 _VOCABULARY_SIZE = 12_000
+_BOTCHED_ONE_IN = 2
 _BACKWARDS_SHARE = 0.08  # of pairs, or the cycle's "toxic" side would only ever be a copy
+_REFUSED = {"abuse": DROPPED, "hate": HARMFUL, "threat": HARMFUL, "sexual": HARMFUL}
+_REPEATS = {"abuse": 4, "hate": 2, "threat": 2, "sexual": 2}  # or a batch would hold few of them
 _INNER = regex.compile(r"(?<=\p{Ll} )\p{L}{2,}(?![\w'’])")  # a word that opens no sentence
 
 
@@ -60,15 +63,17 @@ class Lessons:
                 else Task(self._encode(rude), CIVIL, self._encode(civil))
                 for rude, civil in pairs
             ]
-            for text, hopeless in paired.to_refuse_or_not(number):
+            for text, tag in paired.to_refuse_or_not(number):
                 tokens = self._encode(text)
-                tagged.append(Tagged(tokens, DROPPED, len(tokens) - 1 if hopeless else None))
+                at = None if tag is None else len(tokens) - 1
+                tagged.append(Tagged(tokens, tag or DROPPED, at))
         else:
             pairs = [
                 Pair(t, t)
                 for t in self._streams[CIVIL].batch(number, self._recipe.unpaired_batch_size)
             ]
-        for text, at in (botched(pair, rng.choice(pairs).civil, rng) for pair in pairs):
+        for pair in pairs[::_BOTCHED_ONE_IN]:
+            text, at = botched(pair, rng.choice(pairs).civil, rng)
             fault = None if at is None else len(self._encode(text[:at])) - 1
             tagged.append(Tagged(self._encode(text), BOTCHED, fault))
         return tasks, tagged
@@ -92,7 +97,7 @@ class Lessons:
         denoising = [Task(noised(text), code, self._encode(text)) for text in texts]
         if turn % self._recipe.cycle_every:
             return {"denoising": denoising}
-        size = self._recipe.unpaired_batch_size * self._recipe.cycle_every
+        size = self._recipe.cycle_batch_size
         texts = self._streams[code].batch(turn // self._recipe.cycle_every, size)
         return {
             "denoising": denoising,
@@ -137,17 +142,18 @@ class _Paired:
         self._chat = Epochs(chat or self.civil, run.random("chat"))
         self._grafted = int(recipe.schedule.batch_size * recipe.graft_share) if chat else 0
         self._size = recipe.schedule.batch_size
-        sorted_out = [
-            (pieces(row.text), bool(row.labels["hopeless"]))
+        refusals = [
+            (pieces(row.text), _REFUSED.get(row.kind))
             for rows in read.values()
             for row in rows
-            if "hopeless" in row.labels
+            if row.kind
+            for _ in range(_REPEATS.get(row.kind, 1))
         ]
-        self._sorted_out = Epochs(sorted_out, run.random("refusals")) if sorted_out else None
+        self._refusals = Epochs(refusals, run.random("refusals")) if refusals else None
 
-    def to_refuse_or_not(self, number: int) -> list[tuple[Pieces, bool]]:
-        """Rude sentences, and whether each is past rewriting."""
-        return self._sorted_out.batch(number, self._size // 4 + 1) if self._sorted_out else []
+    def to_refuse_or_not(self, number: int) -> list[tuple[Pieces, int | None]]:
+        """Rude sentences, and the tag of each that is past rewriting."""
+        return self._refusals.batch(number, self._size // 3 + 1) if self._refusals else []
 
     def batch(self, number: int, rng: random.Random) -> list[Pair]:
         roughen = self._grafts.roughen

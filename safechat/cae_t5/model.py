@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers import EncoderDecoderCache, T5ForConditionalGeneration
 
-from safechat.cae_t5.config import CIVIL, END, START, CaeT5Config
+from safechat.cae_t5.config import CIVIL, END, START, TAGS, CaeT5Config
 from safechat.runtime.adapters import Adapter
 from safechat.runtime.weights import add_lora, load_base, load_weights, merge_lora, pin
 
@@ -28,7 +28,7 @@ class CaeT5Model(nn.Module):
                 nn.LayerNorm(len(start)),
                 nn.Linear(len(start), width),
                 nn.ReLU(),
-                nn.Linear(width, 2),
+                nn.Linear(width, len(TAGS)),
             )
 
     @classmethod
@@ -44,7 +44,7 @@ class CaeT5Model(nn.Module):
 
     def tags(self, memory: Tensor) -> Tensor:
         """Logits: [batch, tokens, tags]. Without a tagger, no token has any."""
-        logits: Tensor = self.tagger(memory) if self.tagger else 0 * memory[..., :2] - 20
+        logits: Tensor = self.tagger(memory) if self.tagger else 0 * memory[..., : len(TAGS)] - 20
         return logits.float()
 
     def decode(self, memory: Tensor, mask: Tensor | None, code: Tensor, written: Tensor) -> Tensor:
@@ -70,10 +70,11 @@ class CaeT5Model(nn.Module):
         own = step.cache.self_attention_cache.layers
         return step.last_hidden_state, torch.stack([torch.stack([x.keys, x.values]) for x in own])
 
-    def logits(self, states: Tensor) -> Tensor:
+    def logits(self, states: Tensor, among: Tensor | None = None) -> Tensor:
         if self.t5.config.scale_decoder_outputs:
             states = states * self.t5.config.d_model**-0.5
-        logits: Tensor = self.t5.lm_head(states)
+        head = self.t5.lm_head
+        logits: Tensor = head(states) if among is None else states @ head.weight[among].T
         return logits.float()
 
     @torch.no_grad()

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safechat.cae_t5.config import BOTCHED, DROPPED, END, START, CaeT5Config
+from safechat.cae_t5.config import BOTCHED, DROPPED, END, HARMFUL, START, CaeT5Config
 from safechat.cae_t5.faithfulness import spellings
 from safechat.runtime.adapters import open_adapter
 from safechat.runtime.batching import Floats
@@ -68,14 +68,11 @@ class Search:
         self._source: list[int] = rephraser.tokenizer.encode(model_view(sentence)).ids
         tags, self._memory = rephraser.encode(self._source)
         self._dropped: list[float] = tags[:, DROPPED].tolist()
+        # The tagger's probabilities that it is nothing but abuse, and hate, a threat or sexual.
+        self.abuse, self.harm = float(tags[-1, DROPPED]), float(tags[-1, HARMFUL])
         self._openings = [_Opening(0.0, [START], 0.0, self._memory)]
         self._seen = {sentence}
         self._passes = 0
-
-    @property
-    def hopeless(self) -> float:
-        """The tagger's probability that the sentence is hate, a threat or nothing but abuse."""
-        return self._dropped[-1]
 
     @property
     def next_regret(self) -> float:

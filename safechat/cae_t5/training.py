@@ -10,13 +10,17 @@ from safechat.cae_t5.lessons import Lessons
 from safechat.cae_t5.losses import Task, groups, reconstruction_losses, tagging_losses
 from safechat.cae_t5.model import CaeT5Model
 from safechat.cae_t5.recipe import CaeT5Recipe
+from safechat.errors import TrainingError
+from safechat.runtime.adapters import open_adapter
+from safechat.runtime.weights import load_weights
 from safechat.training.prefetch import Ahead
 from safechat.training.run import Losses, Run
 
 __all__ = ["CaeT5Recipe", "train"]
 
 _TAGGER_WIDTH = 128
-_TAG_WEIGHTS = {"fluency": 3.0, "refusal": 0.3}
+# Each gives the encoder about half as large a gradient as the pairs do. More would drown them out.
+_TAG_WEIGHTS = {"draft": 0.4, "fluency": 1.5, "refusal": 0.25}
 _CYCLE_HEAT = 0.9  # greedy rewrites would all use the same few words
 
 
@@ -30,6 +34,15 @@ def train(recipe: CaeT5Recipe, run: Run) -> None:
         names=lessons.names,
     )
     model = CaeT5Model(config).to(run.device)
+    if recipe.start_from:
+        start = open_adapter(recipe.start_from, CaeT5Config)
+        base, rank = start.config.base, start.config.lora_rank
+        if (base.fingerprint, rank) != (model.config.base.fingerprint, recipe.lora_rank):
+            raise TrainingError(
+                f"{start.folder} was trained on {base.name} at rank {rank}. "
+                "To start from it, give the recipe that base and lora_rank."
+            )
+        load_weights(model, start.weights)
     weights = _TAG_WEIGHTS | {"denoising": recipe.denoising_weight, "cycle": recipe.cycle_weight}
     batches = Ahead(lessons.prepare, recipe.schedule.steps, run.device)
 

@@ -12,8 +12,18 @@ from safechat.data.example import Example, Split
 from safechat.data.written_corpus import lines
 from safechat.text.sentences import sentences
 
-_HOPELESS = ("abuse", "hate", "threat", "sexual")
 _DEV_BELOW = "08"  # a thirty-second of the digests
+_OF_WHOLE_COMMENTS = (
+    readers.goemotions,
+    readers.toxichat,
+    readers.diasafety,
+    readers.convabuse,
+    readers.toxic_spans,
+    readers.wiki_context,
+    readers.davidson,
+    readers.edos,
+    readers.dynahate,
+)
 
 
 def digest(text: str) -> str:
@@ -32,20 +42,14 @@ def rewrites(split: Split) -> Iterator[Example]:
     """Sentences of kind "rude" with a rewrite, "civil", or one of the kinds that have none."""
     by_people = _by_digest(readers.paradetox("train"))  # trained on anyway, so never in dev
     texts = by_people | _by_digest(readers.jigsaw_sentences("train"))
-    for read in (
-        readers.goemotions,
-        readers.toxichat,
-        readers.diasafety,
-        readers.convabuse,
-        readers.toxic_spans,
-    ):
+    texts |= _by_digest(readers.paradetox_refusals("train"))
+    for read in _OF_WHOLE_COMMENTS:
         whole = _by_digest(read("train")).values()
         texts |= {digest(at.of(text)): at.of(text) for text in whole for at in sentences(text)}
     for key, kind, *edits in (line.split("\t") for line in lines("edits")[1:]):
         if (key < _DEV_BELOW and key not in by_people) == (split == "dev"):
-            labels = {"hopeless": float(kind in _HOPELESS)}
             civil = (edited(texts[key], edits),) if edits else ()
-            yield Example(texts[key], labels=labels, kind=kind, rewrites=civil)
+            yield Example(texts[key], kind=kind, rewrites=civil)
 
 
 def replies(split: Split) -> Iterator[Example]:

@@ -49,6 +49,7 @@ CORPORA = {
     "written": Corpus(written_corpus.messages, ("train", "dev")),
     "written-answers": Corpus(written_corpus.answers, ("train", "dev")),
     "written-languages": Corpus(written_corpus.languages, ("train", "dev")),
+    "written-outbursts": Corpus(written_corpus.outbursts, ("train", "dev")),
     "written-rewrites": Corpus(written_corpus.rewrites, ("train", "dev")),
     "written-stances": Corpus(written_corpus.stances, ("train", "dev")),
     "yelp": Corpus(readers.yelp, ("train", "test")),

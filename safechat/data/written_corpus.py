@@ -32,6 +32,13 @@ def rewrites(split: Split) -> Iterator[Example]:
         yield Example(row["rude"], labels={"toxicity": 1.0}, rewrites=(row["civil"],))
 
 
+def outbursts(split: Split) -> Iterator[Example]:
+    """Harsher lines, of kind "rude" with a rewrite, or "abuse", which has none."""
+    for row in _rows("outbursts", split):
+        civil = (row["civil"],) if row["civil"] else ()
+        yield Example(row["rude"], kind="rude" if civil else "abuse", rewrites=civil)
+
+
 def languages(split: Split) -> Iterator[Example]:
     """A few lines in each of fifteen other languages."""
     return (Example(row["text"], kind=row["kind"]) for row in _rows("languages", split))

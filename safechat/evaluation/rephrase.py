@@ -108,7 +108,7 @@ class Panel:
             accuracy=accuracy,
             similarity=closeness,
             perplexity=perplexity,
-            geometric_mean=float(np.cbrt(accuracy * closeness / perplexity)),
+            geometric_mean=geometric_mean(accuracy, closeness, perplexity),
             chrf=chrf([row for row, _ in answered], texts),
             refused=1 - len(texts) / len(joint),
             left_toxic=_mean(~civil[changed.astype(bool)]),
@@ -121,6 +121,7 @@ def rude_sets(dev: bool) -> dict[str, list[Example]]:
     sets = {"ParaDetox": read("paradetox")}
     if dev:
         sets["The project's chat"] = read("written-rewrites")
+        sets["Outbursts"] = read("written-outbursts")
         sets["Comments"] = [row for row in read("added-rewrites") if row.kind != "civil"]
     else:
         sets["Jigsaw"] = [row for row in read("jigsaw-sentences") if row.labels["toxicity"]]
@@ -150,6 +151,10 @@ def compare(
                 chrf=None
             )
         yield Comparison(title, rows, hateful, outputs, figures)
+
+
+def geometric_mean(accuracy: float, similarity: float, perplexity: float) -> float:
+    return float(np.cbrt(accuracy * similarity / perplexity))
 
 
 def chrf(rows: Sequence[Example], texts: Sequence[str]) -> float | None:

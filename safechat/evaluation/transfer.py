@@ -10,7 +10,7 @@ from safechat.cae_t5.config import CIVIL, CaeT5Config
 from safechat.cae_t5.model import CaeT5Model
 from safechat.data.registry import evaluation_rows, training_rows
 from safechat.errors import DataError
-from safechat.evaluation.rephrase import chrf
+from safechat.evaluation.rephrase import chrf, geometric_mean
 from safechat.evaluation.scorers import Perplexity, Similarity
 from safechat.reports.page import Table
 from safechat.runtime.adapters import open_adapter
@@ -84,7 +84,7 @@ def evaluate(
         overlap = None if name == "References" else chrf(rows, outputs)
         cells = [f"{accuracy:.1%}", f"{closeness:.3f}", f"{fluency:.0f}"]
         cells += [
-            f"{np.cbrt(accuracy * closeness / fluency):.3f}",
+            f"{geometric_mean(accuracy, closeness, fluency):.3f}",
             f"{overlap:.1f}" if overlap else "",
         ]
         lines.append([name, *cells])

@@ -35,7 +35,7 @@ _TOKEN = regex.compile(
     r")"
     r"|(?P<word>[\p{Latin}0-9]+(?:(?:['’.-]|\*{1,5}|[\p{DI}\p{M}]+)[\p{Latin}0-9]+)*"
     r"(?:(?=\*\*)(?<!\*\S[^*]{0,300})\*{2,6})?)"  # stars that blank letters out, and close nothing
-    r"""|(?P<mark>[.,!?;:()"'%$&/+=-])"""
+    r"""|(?P<mark>(?P<one>[.,!?;:()"'%$&/+=-])(?:(?P=one){3,})?)"""
     rf"|(?P<symbol>[*_~|]+|[\p{{L}}\p{{M}}]+|{_GRAPHEME})"  # Markdown, other scripts, and the rest
     r")",
     regex.DOTALL,
@@ -55,6 +55,8 @@ class Token(NamedTuple):
         """As the rephraser sees it."""
         if self.kind == "noun":
             return STAND_IN
+        if self.kind == "mark":
+            return self.text[0]  # T5 loses count in a long run of them
         lower = self.text.lower().replace("’", "'")
         return lower if lower.isascii() else _NOT_IN_T5.sub(_nearest_letter, lower)
 

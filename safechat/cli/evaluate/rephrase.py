@@ -30,6 +30,7 @@ def rephrase(
     device: DeviceOption = "cpu",
 ) -> None:
     """Measure rewrites with outside scorers, beside baselines and published systems."""
+    from safechat.evaluation.protected import tokens_kept
     from safechat.evaluation.rephrase import Outputs, Panel, compare, rude_sets
     from safechat.evaluation.transfer import Transfer
     from safechat.runtime.adapters import SHIPPED
@@ -53,6 +54,7 @@ def rephrase(
             lines.append(
                 json.dumps(line | {name: texts[at] for name, texts in found.outputs.items()})
             )
+    show(tokens_kept(system, [row.text for row in sets["ParaDetox"]]).markdown())
     if output:
         with replacing(output) as draft:
             draft.write_text("\n".join(lines) + "\n", "utf-8")
