@@ -42,6 +42,11 @@ def test_sentences_cover_all_but_whitespace_in_order(text):
     assert [extent for run in windows(text) for extent in run] == sorted(found)
 
 
+def test_only_an_emoji_of_a_person_keeps_its_gender_and_skin_tone():
+    assert normalise("oh 🤦🏾\u200d♀️ 👍🏿") == normalise("oh 🤦\u200d♂️ 👍")
+    assert len({normalise(person) for person in ("👩🏿", "👩🏻", "👨🏿", "👩", "🧕🏽")}) == 5
+
+
 def test_sentences_end_where_a_reader_would_end_them():
     text = 'Dr. Lee paid 3.50 at a.example. "Really?!" Yes\nno'
     found = [extent.of(text) for extent in sentences(text)]

@@ -31,6 +31,12 @@ _STYLED = str.maketrans("ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜ�
 _MAYBE_EMOJI = regex.compile(r"[©®]|[^\x00-\u201f]")
 _REPEATED_NAME = regex.compile(r"( :[^:\s]+: )\1+")
 _EMOJI_NAME = regex.compile(r" :([^:\s]+): ")
+_SKIN_TONE = r"_(?:medium-)?(?:light|medium|dark)_skin_tone"
+_GENDER_OR_TONE = regex.compile(rf"^(?:wo)?man_|{_SKIN_TONE}")
+_A_PERSON = regex.compile(
+    rf"(?:old_|older_|pregnant_)?(?:(?:wo)?m[ae]n|person|boy|girl|child|baby)"
+    rf"(?:$|{_SKIN_TONE}|_(?:with|wearing|in|holding|and)_)"
+)
 
 
 def normalise(text: str) -> str:
@@ -41,7 +47,7 @@ def normalise(text: str) -> str:
         text = text.translate(_STYLED)
     if _MAYBE_EMOJI.search(text):  # naming them is slow, and a curly quote is no reason to try
         text = _REPEATED_NAME.sub(r"\1", emoji.demojize(text, delimiters=(" :", ": ")))
-        text = _EMOJI_NAME.sub(lambda name: f" :{name[1].replace('_', ' ')}: ", text)
+        text = _EMOJI_NAME.sub(_spelt_out, text)
     text = unicodedata.normalize("NFKC", _TOWER.sub(r"\1", visible(text)))
     text = text.lower().replace("’", "'")
     text = _MARKDOWN.sub("", _DECORATION.sub("", text))
@@ -53,6 +59,12 @@ def normalise(text: str) -> str:
 
 def visible(text: str) -> str:
     return _INVISIBLE.sub("", text)
+
+
+def _spelt_out(match: regex.Match[str]) -> str:
+    """A person can stand for a group. A gesture's gender and skin tone are its writer's own."""
+    name = match[1] if _A_PERSON.match(match[1]) else _GENDER_OR_TONE.sub("", match[1])
+    return f" :{name.replace('_', ' ')}: "
 
 
 def _respell(match: regex.Match[str]) -> str:
