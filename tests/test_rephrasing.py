@@ -109,6 +109,7 @@ def test_presets_move_the_line(pipe):
         ("i did not pay Zed $20 for the", "broken"),
         ("i did not pay Zed $20 for this lamp ::::", "broken"),
         ("lamp", "broken"),
+        ("i did not pay Zed $20 for this bad and bad lamp", "broken"),
         ("i did not Zed $20", "lost"),
     ],
 )

@@ -31,7 +31,8 @@ _FIGURE = regex.compile(r"(?<!\w)[$€£+-]?\d+(?:[.,:/-]\d+)*(?:%|\w*)")
 _MARK = regex.compile(r"\p{P}")
 _BROKEN = regex.compile(
     r"\b(?:an?|the|your|my|such|and|or|but)(?:[.,!?]|$)|\b(\w+) \1\b|,\s*[,.!?]|^[,.!?;:]"
-    r"""|\[\s*\]|\(\s*\)|"\s*"|\b(?:an?|the) (?:an?|the|of|and|is|to|for)\b""",
+    r"""|\[\s*\]|\(\s*\)|"\s*"|\b(?:an?|the) (?:an?|the|of|and|is|to|for)\b"""
+    r"|\b(\w+(?: \w+)?)(?:,| and| or) \2\b",  # two insults that became the same civil word
     regex.IGNORECASE,
 )
 # "You are a huge" and then a word: whatever comes next is what the person is being called.
