@@ -10,7 +10,7 @@ from safechat.policy import Rule
 from safechat.results import Change, Rephrase, Verdict
 from safechat.ruling import excuses, rule_on
 from safechat.text.code import touches_code
-from safechat.text.sentences import Extent, sentences
+from safechat.text.sentences import Extent, sentences, windows
 from safechat.text.words import apply_rewrite, changes, words
 
 MAX_RUDE_SENTENCES = 100
@@ -72,10 +72,6 @@ class Rewriter:
         self, text: str, context: str | None, verdict: Verdict, rules: Rules
     ) -> list[dict[Extent, str]]:
         """Ways to edit the message that leave the whole of it civil, best first."""
-        for name, share in _NEVER_POLISHED.items():
-            rule = rules[name]
-            if rule.action == "block" and verdict.categories[name] >= share * rule.threshold:
-                raise _RefusedError(f"possible {name} is never reworded")
         every, spans = list(sentences(text)), {Extent(s.start, s.end) for s in verdict.spans}
         offending = [extent for extent in every if extent in spans]
         if touches_code(text, min(spans)):  # before it can be taken for another language
@@ -102,6 +98,7 @@ class Rewriter:
             raise _RefusedError(f"it has more than {MAX_RUDE_SENTENCES} rude sentences")
         if any(touches_code(text, extent) for extent in extents):
             raise _RefusedError(IS_CODE)
+        self._refuse_doubts(text, extents, rules)
         options = {}
         for extent in extents:
             if isinstance(found := self._options(extent.of(text)), str):
@@ -120,6 +117,15 @@ class Rewriter:
         assessments = self._judge.assess(results, [context] * len(results))
         verdicts = (rule_on(assessment, rules).verdict for assessment in assessments)
         return [version for version, v in zip(versions, verdicts, strict=True) if not v.flagged]
+
+    def _refuse_doubts(self, text: str, extents: Sequence[Extent], rules: Rules) -> None:
+        """Only near the edits: they cannot hide what the rest of a long message says."""
+        edited = (run for run in windows(text) if not set(run).isdisjoint(extents))
+        for scores in self._scores([text[run[0].start : run[-1].end] for run in edited]):
+            for name, share in _NEVER_POLISHED.items():
+                rule = rules[name]
+                if rule.action == "block" and scores[name] >= share * rule.threshold:
+                    raise _RefusedError(f"possible {name} is never reworded")
 
     def _civil_versions(self, sentence: str) -> list[str] | str:
         """Or why there are none. Bare name-calling is left out: only its protected tokens stay."""

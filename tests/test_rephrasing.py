@@ -85,6 +85,15 @@ def test_what_has_no_civil_version_is_blocked(pipe, text, reason):
     assert reason in decision.reason
 
 
+def test_doubt_about_hate_counts_only_near_the_rude_sentence(pipe, monkeypatch):
+    rude, doubtful = "The fucking van is late.", "Most immigrants here are Muslim women."
+    calm = " The parcel is at the depot, and the driver has the address." * 6
+    share = pipe.check(doubtful).categories["identity_attack"] / 2
+    monkeypatch.setattr("safechat.rewriting._NEVER_POLISHED", {"identity_attack": share})
+    assert "possible identity_attack" in pipe.rephrase(f"{rude} {doubtful}").reason
+    assert pipe.rephrase(f"{rude}{calm} {doubtful}").text == f"The van is late.{calm} {doubtful}"
+
+
 def test_presets_move_the_line(pipe):
     rude, friendly = "Send me the invoice, you stupid moron.", "that goal was fucking amazing"
     assert [pipe.filter(text).action for text in (rude, friendly)] == ["rephrase", "allow"]
