@@ -10,7 +10,7 @@ from safechat.policy import Rule
 from safechat.results import Change, Rephrase, Verdict
 from safechat.ruling import excuses, rule_on
 from safechat.text.code import touches_code
-from safechat.text.sentences import Extent, sentences, windows
+from safechat.text.sentences import Extent, cover, sentences, windows
 from safechat.text.words import apply_rewrite, changes, words
 
 MAX_RUDE_SENTENCES = 100
@@ -121,7 +121,7 @@ class Rewriter:
     def _refuse_doubts(self, text: str, extents: Sequence[Extent], rules: Rules) -> None:
         """Only near the edits: they cannot hide what the rest of a long message says."""
         edited = (run for run in windows(text) if not set(run).isdisjoint(extents))
-        for scores in self._scores([text[run[0].start : run[-1].end] for run in edited]):
+        for scores in self._scores([cover(run).of(text) for run in edited]):
             for name, share in _NEVER_POLISHED.items():
                 rule = rules[name]
                 if rule.action == "block" and scores[name] >= share * rule.threshold:

@@ -18,7 +18,7 @@ from safechat.runtime.batching import Floats
 from safechat.runtime.cache import Job
 from safechat.runtime.engine import Placement, load_engine
 from safechat.text.normalise import normalise
-from safechat.text.sentences import Extent, sentences, windows
+from safechat.text.sentences import Extent, cover, sentences, windows
 
 _LONGEST_TOKENS = 160
 _BATCH_TOKENS = 256  # larger batches fall out of the processor's cache
@@ -73,16 +73,14 @@ class Judge:
     def assess(self, texts: Sequence[str], contexts: Sequence[str | None]) -> list[Assessment]:
         """Reads every window, and then each sentence of the windows that look doubtful."""
         layouts = {text: windows(text) for text in (*texts, *filter(None, contexts))}
-        readings = self._read(
-            _cover(run).of(text) for text, runs in layouts.items() for run in runs
-        )
+        readings = self._read(cover(run).of(text) for text, runs in layouts.items() for run in runs)
 
         def doubtful(text: str, run: list[Extent]) -> bool:
-            own = readings[_cover(run).of(text)][: len(OWN_HEADS)]
+            own = readings[cover(run).of(text)][: len(OWN_HEADS)]
             return len(run) > 1 and own.max() > _WORTH_A_CLOSER_LOOK
 
         plans = {
-            text: [(_cover(run), run if doubtful(text, run) else []) for run in layouts[text]]
+            text: [(cover(run), run if doubtful(text, run) else []) for run in layouts[text]]
             for text in texts
         }
         closer = [
@@ -94,7 +92,7 @@ class Judge:
         assessments = []
         for text, context in zip(texts, contexts, strict=True):
             before = (
-                [readings[_cover(run).of(context)] for run in layouts[context]] if context else []
+                [readings[cover(run).of(context)] for run in layouts[context]] if context else []
             )
             assessments.append(self._assessment(text, plans[text], readings, before))
         return assessments
@@ -178,10 +176,6 @@ class Judge:
             for (form, _), reading in zip(batch, _finite(readings), strict=True):
                 rows[form].append(reading)
         return {form: _worst_of(readings) for form, readings in rows.items()}
-
-
-def _cover(run: Sequence[Extent]) -> Extent:
-    return Extent(run[0].start, run[-1].end)
 
 
 def _worst_of(readings: Sequence[Floats]) -> Floats:

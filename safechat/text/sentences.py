@@ -1,6 +1,6 @@
 """Splits text into sentences, and sentences into windows, as offsets into the original."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import regex
@@ -55,6 +55,10 @@ def windows(text: str) -> list[list[Extent]]:
         runs[-1].append(sentence)
         room -= size
     return runs
+
+
+def cover(run: Sequence[Extent]) -> Extent:
+    return Extent(run[0].start, run[-1].end)
 
 
 def settled_end(text: str, start: int) -> int | None:
